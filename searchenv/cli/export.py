@@ -22,6 +22,12 @@ def command(
     split: Annotated[str | None, typer.Option(help="The split to train on; 'train' by default.")] = None,
     run: Annotated[Path | None, typer.Option(help="For sft: the saved run to take episodes from.")] = None,
     min_reward: Annotated[float | None, typer.Option(help="For sft: the run's mean by default.")] = None,
+    validation: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Tasks to validate on; at most 500 by default.")
+    ] = None,
+    gpus: Annotated[int | None, typer.Option(min=1, help="On each node; the recipe's by default.")] = None,
+    nodes: Annotated[int, typer.Option(min=1, help="Machines in the cluster.")] = 1,
+    asynchronous: Annotated[bool, typer.Option("--async", help="Sample while the trainer steps.")] = False,
     seed: options.Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -30,6 +36,6 @@ def command(
     if run and not config:  # a warm-up is for the environment that its episodes were played in
         given = settings.model_dump(exclude_unset=True)
         settings = EnvConfig.load(Run(run).config, **{"split": None} | given)
-    report(
-        export(settings, trainer, model=model, out=out, seed=seed, run=run, min_reward=min_reward), as_json
-    )
+    data = {"seed": seed, "run": run, "min_reward": min_reward, "validation": validation}
+    cluster = {"gpus": gpus, "nodes": nodes, "asynchronous": asynchronous}
+    report(export(settings, trainer, model=model, out=out, **data, **cluster), as_json)

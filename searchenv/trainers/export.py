@@ -16,26 +16,21 @@ _LOCATIONS = dict.fromkeys(("corpus", "tasks", "tokenizer", "embedder", "reranke
 _LOCATIONS["disguise_entities"] = os.path.isfile
 
 
-def export(
-    config: EnvConfig,
-    trainer: str,
-    *,
-    model: str,
-    out: Path,
-    seed: int = 0,
-    run: Path | None = None,
-    min_reward: float | None = None,
-) -> dict[str, Any]:
-    """Write what `trainer` needs into the new folder `out`, and return figures that say what it holds."""
+def export(config: EnvConfig, trainer: str, *, model: str, out: Path, **options: Any) -> dict[str, Any]:
+    """Write what `trainer` needs into the new folder `out`, and return figures that say what it holds.
+
+    Args:
+        **options: Fields of `Job`.
+    """
     write, out = writer(trainer).write, out.expanduser().resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise ConfigError(f"{out} exists, and may hold edited settings or checkpoints; choose another folder")
-    if (run is None) == (trainer.lower() == "sft"):
+    if (options.get("run") is None) == (trainer.lower() == "sft"):
         raise ConfigError("--trainer sft and --run go together: it writes the best episodes of a saved run")
     settings = _absolute(config.to_json() | {"tokenizer": model})
     env = Environment(settings)
     with staged(out) as staging:
-        job = Job(env, settings["tokenizer"], out, staging, seed, run, min_reward)
+        job = Job(env, settings["tokenizer"], out, staging, **options)
         write(job)
     return {"trainer": trainer, "out": str(out)} | job.figures
 

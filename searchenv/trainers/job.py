@@ -30,6 +30,9 @@ class Job:
     Attributes:
         model: A hub name or an absolute path.
         run: With `min_reward`, where a supervised warm-up takes its episodes from.
+        validation: The most tasks to validate on, if the user said.
+        gpus: On each of `nodes` nodes. None leaves it to the recipe.
+        asynchronous: Whether sampling goes on while the trainer steps.
         figures: What the command reports. A writer may add to it.
     """
 
@@ -40,11 +43,15 @@ class Job:
     seed: int = 0
     run: Path | None = None
     min_reward: float | None = None
+    validation: int | None = None
+    gpus: int | None = None
+    nodes: int = 1
+    asynchronous: bool = False
     figures: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def splits(self) -> Splits:
-        splits = choose_splits(self.env, self.seed)
+        splits = choose_splits(self.env, self.seed, self.validation)
         self.figures |= {"train": len(splits.train), "train_from": splits.train_note}
         self.figures |= {"validation": len(splits.validation), "validation_from": splits.validation_note}
         return splits

@@ -25,7 +25,7 @@ class Splits:
     validation_note: str
 
 
-def choose_splits(env: Environment, seed: int) -> Splits:
+def choose_splits(env: Environment, seed: int, size: int | None = None) -> Splits:
     parts = [_split(source, seed) for source in env.sources]
     if len(parts) == 1:
         return parts[0]
