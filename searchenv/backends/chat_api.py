@@ -1,6 +1,7 @@
 """An OpenAI-compatible chat API: messages in, one assistant message out."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple
 
 import orjson
@@ -54,6 +55,26 @@ class ChatApi:
             EngineError: The service did not answer, even after retries.
         """
         self.model = self.model or only_model(self.server, await self.server.models())
+        body = self._body(messages, tools, max_tokens, seed, **fields)
+        return await self.server.post(self._path, body, self._read)
+
+    def watched(self) -> AbstractAsyncContextManager[None]:
+        """A failure inside this becomes `EngineDown`, unless the fault was that request's own."""
+        trial = self._body([{"role": "user", "content": "Hi"}], (), 1, None)
+        return self.server.watched(self._path, trial, self._read)
+
+    @property
+    def _path(self) -> str:
+        return f"{self.server.api}/chat/completions"
+
+    def _body(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[dict[str, Any]],
+        max_tokens: int | None,
+        seed: int | None,
+        **fields: Any,
+    ) -> dict[str, Any]:
         body = {
             "model": self.model,
             "messages": [_sendable(message) for message in messages],
@@ -61,8 +82,7 @@ class ChatApi:
             "max_completion_tokens" if self.server.is_openai else "max_tokens": max_tokens,
             "seed": None if seed is None else seed % 2**31,
         }
-        body = {name: value for name, value in (body | fields).items() if value is not None}
-        return await self.server.post(f"{self.server.api}/chat/completions", body, self._read)
+        return {name: value for name, value in (body | fields).items() if value is not None}
 
     def _read(self, reply: Any) -> Completion:
         choice, usage = reply["choices"][0], reply.get("usage") or {}

@@ -1,29 +1,34 @@
 """A server that generates text. A request returns a checked reply or raises, and the key is never shown.
 
 The user's mistakes (key, model name, context length) are `ConfigError`s. All else is an `EngineError`.
+One request cannot show that a server is down: that takes a second, which any healthy server would answer.
 """
 
 import asyncio
+import logging
 import os
 import re
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from searchenv.backends.http import JsonClient, Reply
+from searchenv.backends.http import CONNECT_SECONDS, JsonClient, Reply
 from searchenv.backends.per_loop import PerLoop
-from searchenv.core.errors import ConfigError, EngineError, describe
+from searchenv.core.errors import ConfigError, EngineError, OutageError, describe
 from searchenv.core.retry import retry
 
 T = TypeVar("T")
 
 KEY_VARIABLE = "SEARCHENV_ENGINE_KEY"
 LISTING_SECONDS = 30.0
+TRIALS, TRIAL_SECONDS = 3, CONNECT_SECONDS + 5.0  # the time is for all of them
 
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum (allowed|model) length|max_model_len", re.I)
+
+logger = logging.getLogger("searchenv")
 
 
 class ContextOverflow(ConfigError):
@@ -32,6 +37,10 @@ class ContextOverflow(ConfigError):
 
 class Rejected(EngineError):
     """The server will not answer this request, as under a content filter, though it may answer others."""
+
+
+class EngineDown(EngineError, OutageError):
+    """The server answers nothing. An episode fails on it as on any `EngineError`, and a run stops."""
 
 
 class ModelServer:
@@ -67,7 +76,9 @@ class ModelServer:
         self.url = self._client.url
         self._slots = PerLoop(partial(asyncio.Semaphore, concurrency))
         self._deadline, self._retry_seconds, self._key_variable = deadline, retry_seconds, key_variable
-        self._has_generated = False
+        self._has_generated = self._has_warned = False
+        self._last_answer = time.monotonic()
+        self._waiting = PerLoop(list[float])  # when each attempt in flight was sent
 
     async def models(self) -> list[dict[str, Any]]:
         """What the server says it serves. Some list nothing."""
@@ -90,16 +101,76 @@ class ModelServer:
 
         async def attempt() -> T:
             nonlocal give_up
+            self._waiting().append(sent := time.monotonic())
             try:
                 return self._read(await self._client.send("POST", path, body), read)
             except EngineError as error:
-                give_up = give_up or time.monotonic() + max(self._retry_seconds, error.retry_after)
+                period = max(self._retry_seconds, error.retry_after)
+                give_up = give_up or time.monotonic() + period
                 error.retryable &= time.monotonic() < give_up
+                if error.retryable and not self._has_warned:
+                    self._has_warned = True
+                    logger.warning("%s; retrying for up to %g s", error, min(period, self._deadline))
                 raise
+            finally:
+                self._waiting().remove(sent)
 
-        return await retry(
-            attempt, what=self.url, error=EngineError, deadline=self._deadline, slot=self._slots
-        )
+        async with self._slots():  # held through the pauses, or a long queue would stretch the retry period
+            return await retry(attempt, what=self.url, error=EngineError, deadline=self._deadline)
+
+    async def ask(self, path: str, body: Any) -> Any:
+        """The JSON from a route that servers need not have. None if there is no answer."""
+        with suppress(EngineError, TimeoutError):
+            async with asyncio.timeout(LISTING_SECONDS):
+                return await self._client.post(path, body)
+        return None
+
+    @asynccontextmanager
+    async def watched(self, path: str, trial: Any, read: Callable[[Any], Any]) -> AsyncIterator[None]:
+        """A failure inside this becomes `EngineDown`, unless the fault was that request's own.
+
+        Args:
+            trial: The body of the smallest request that makes the model sample.
+        """
+        started = time.monotonic()
+        try:
+            yield
+        except Rejected:
+            raise
+        except EngineError as error:
+            lately = min(self._retry_seconds, time.monotonic() - started) / 2
+            if self._silence() >= lately and await self._is_down(path, trial, read):
+                raise EngineDown(f"the engine is down: {error}", retryable=False) from error
+            raise
+
+    async def _is_down(self, path: str, trial: Any, read: Callable[[Any], Any]) -> bool:
+        last_answer, has_failed = self._last_answer, False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TRIAL_SECONDS):
+                for _ in range(TRIALS):
+                    if await self._passes(path, trial, read):
+                        return False
+                    has_failed = True
+        # A trial that only stalled may be queued behind long turns.
+        return self._last_answer == last_answer and (has_failed or self._silence() >= self._deadline)
+
+    async def _passes(self, path: str, trial: Any, read: Callable[[Any], Any]) -> bool:
+        try:
+            reply = await self._client.send("POST", path, trial)
+            if reply.status in (429, 503) and self._is_working():  # its queue is full
+                return True
+            with suppress(ConfigError, Rejected):  # it is alive to say what it dislikes
+                self._read(reply, read)
+        except EngineError:
+            return False
+        return True
+
+    def _silence(self) -> float:
+        return abs(time.monotonic() - self._last_answer)  # an unpickled copy may have another clock
+
+    def _is_working(self) -> bool:
+        """Whether it has held on to a request all the while that it refused another."""
+        return any(time.monotonic() - sent > self._retry_seconds for sent in self._waiting())
 
     def _read(self, reply: Reply, read: Callable[[Any], T]) -> T:
         self._refuse(reply)
@@ -110,7 +181,7 @@ class ModelServer:
             raise
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise EngineError(f"{self.url} sent a malformed reply ({describe(error)[:200]})") from None
-        self._has_generated = True
+        self._has_generated, self._last_answer = True, time.monotonic()
         return value
 
     def _refuse(self, reply: Reply) -> None:

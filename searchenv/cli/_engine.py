@@ -8,8 +8,11 @@ import searchenv
 from searchenv.cli._output import err
 from searchenv.core.config import EnvConfig
 from searchenv.core.errors import ChatFormatError, ConfigError
+from searchenv.core.sync import run_sync
 from searchenv.envs.handles import chat_of
 from searchenv.rollout.engines import SERVER_KINDS, Engine
+from searchenv.rollout.engines.base import TokenEngine
+from searchenv.rollout.engines.vocabulary import check_tokenizer
 
 Url = Annotated[
     str | None, typer.Option("--engine", help="A server's URL, or 'transformers' to load the model here.")
@@ -50,8 +53,12 @@ def connect(
                 raise ChatFormatError(f"{error}; name the model's tokenizer with --tokenizer") from None
             err.print(f"note: {engine.model} gives no usable tokenizer; to play in ids, add --tokenizer")
             engine = searchenv.engine(url, **given, kind="chat")
-    if not engine.token_exact:
+    if not isinstance(engine, TokenEngine):
         err.print("note: playing in messages through the chat API, which is not token-exact")
+    elif not run_sync(check_tokenizer(engine, chat_of(EnvConfig.load(config, **changes)))):
+        err.print(
+            f"note: {engine.kind} does not say how {engine.model} tokenises, so the tokenizer is unchecked"
+        )
     room, is_default = engine.context_length, config.max_tokens == EnvConfig().max_tokens
     if room and room < config.max_tokens and is_default:
         err.print(f"note: max_tokens is {room}, which is all the context that the engine has")

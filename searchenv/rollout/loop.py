@@ -1,7 +1,8 @@
 """The one rollout loop. Evaluation and every adapter play episodes through `play`.
 
 A policy is an async function of the episode: it returns a `Sample` for a `TokenEpisode`, or a `Turn` for an
-`Episode`. If it raises a `Failure`, that episode ends as failed and the others go on.
+`Episode`. If it raises a `Failure`, that episode ends as failed and the others go on, unless the failure
+is also an `OutageError`, as when an engine is down: that stops a run.
 """
 
 import asyncio
@@ -52,13 +53,16 @@ async def advance(episode: Episode | TokenEpisode, policy: Policy, turns: float 
 class Watchdog:
     """Sees every finished episode of a worker, and stops the run when `limit` have failed in a row.
 
-    It also warns, once, if that many have ended in a row and none of them ran a call.
+    One whose failure says that the engine is down stops it at once. It also warns, once, if that many
+    have ended in a row and none of them ran a call.
     """
 
     def __init__(self, limit: int = 64) -> None:
         self.limit, self._failed, self._idle = limit, 0, 0
 
-    def check(self, trajectory: Trajectory) -> None:
+    def check(self, trajectory: Trajectory, failure: Failure | None = None) -> None:
+        if isinstance(failure, OutageError):
+            raise failure
         self._failed = self._failed + 1 if trajectory.failed else 0
         if self._failed >= self.limit:
             raise OutageError(f"{self._failed} episodes failed in a row; the last: {trajectory.failure}")
@@ -90,7 +94,8 @@ async def run_groups(
         concurrency: The most episodes alive at once.
         run: Gets each episode as it ends. Episodes that it already holds are not played again.
         on_group: Gets each group as it completes. The groups are then not kept, and memory stays flat.
-        max_failures: Raise `OutageError` once this many episodes have failed in a row.
+        max_failures: Raise `OutageError` once this many episodes have failed in a row. An engine that is
+            down raises it without waiting for that.
 
     Returns:
         The groups in the order of `tasks`, each in sibling order.
@@ -114,7 +119,8 @@ async def run_groups(
                 trajectory = await play(episode, policy)
                 if run:
                     run.write(trajectory)
-                watchdog.check(trajectory)
+                inner = episode.episode if isinstance(episode, TokenEpisode) else episode
+                watchdog.check(trajectory, inner.failure)
             siblings = groups.setdefault(index, [])
             siblings.append(trajectory)
             if len(siblings) == group:
@@ -128,7 +134,10 @@ async def run_groups(
             for _ in range(concurrency):
                 workers.create_task(work())
     except ExceptionGroup as errors:
-        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+        error = errors.exceptions[0]
+        if run and isinstance(error, OutageError):
+            error.args = (f"{error}; finished episodes are saved in {run.folder}, so run again to resume",)
+        raise error from error.__cause__
     return [groups[index] for index in sorted(groups)]
 
 

@@ -4,12 +4,16 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from searchenv.core.errors import ConfigError
+from searchenv.chat.codec import load_tokenizer
+from searchenv.core.errors import ChatFormatError, ConfigError
 from searchenv.core.hashing import derive_seed
 from searchenv.envs.tokens import Sample, TokenEpisode
 from searchenv.episode.episode import Episode
+
+VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt")
 
 logger = logging.getLogger("searchenv")
 
@@ -81,6 +85,19 @@ class TokenEngine(Engine):
     @abstractmethod
     async def probe(self, request: Request) -> tuple[Sample, str]:
         """A sample, and its text as the engine itself reads it."""
+
+    async def encode(self, text: str) -> list[int] | None:
+        """The model's own ids for a text, with none added, or None if they cannot be had.
+
+        By default they come from the tokenizer that is saved with the model.
+        """
+        folder = Path(self.model).expanduser()
+        if folder.is_dir() and not any((folder / name).exists() for name in VOCABULARY_FILES):
+            return None  # transformers would make up an empty tokenizer
+        try:
+            return load_tokenizer(self.model).encode(text, add_special_tokens=False, verbose=False)
+        except ChatFormatError:
+            return None
 
     async def __call__(self, episode: TokenEpisode) -> Sample:
         if not isinstance(episode, TokenEpisode):

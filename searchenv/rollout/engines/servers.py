@@ -17,6 +17,7 @@ from searchenv.episode.turn import Turn
 from searchenv.rollout.engines.base import Engine, Request, Sampling, TokenEngine, turn_seed
 
 Card = Mapping[str, Any]  # an entry of /v1/models
+TRIAL = Request(context=[0], max_new_tokens=1, stop_token_ids=[], seed=0)  # any model can answer it
 
 
 class TokenServer(TokenEngine):
@@ -30,13 +31,22 @@ class TokenServer(TokenEngine):
         self.server = server
 
     async def generate(self, request: Request) -> Sample:
-        return await self.server.post(self.path, self._body(request), partial(self._read, request))
+        async with self.server.watched(self.path, self._body(TRIAL), partial(self._read, TRIAL)):
+            return await self.server.post(self.path, self._body(request), partial(self._read, request))
 
     async def probe(self, request: Request) -> tuple[Sample, str]:
         def read(reply: Any) -> tuple[Sample, str]:
             return self._read(request, reply), str(reduce(getitem, self.text_at, reply))
 
         return await self.server.post(self.path, self._body(request), read)
+
+    async def encode(self, text: str) -> list[int] | None:
+        reply = await self.server.ask("/tokenize", self._tokenize_body(text))
+        ids = reply.get("tokens") if isinstance(reply, dict) else None
+        return ids if isinstance(ids, list) and all(type(id) is int for id in ids) else None
+
+    def _tokenize_body(self, text: str) -> dict[str, Any]:
+        return {"model": self.model, "prompt": text, "add_special_tokens": False}
 
     @abstractmethod
     def _body(self, request: Request) -> dict[str, Any]: ...
@@ -135,6 +145,9 @@ class LlamaCpp(TokenServer):
             "n_probs": 1,
         } | self._settings(0)
 
+    def _tokenize_body(self, text: str) -> dict[str, Any]:
+        return {"model": self.model, "content": text, "add_special": False, "parse_special": True}
+
     def _read(self, request: Request, reply: Any) -> Sample:
         ids, entries = reply["tokens"], reply.get("completion_probabilities") or []
         # It leaves out the entry of a token that ends inside a character.
@@ -168,7 +181,8 @@ class Chat(Engine):
             "seed": turn_seed(episode),
             "max_tokens": limit,
         } | dict(sampling.extra)
-        reply = await self._api.complete(episode.messages, tools=episode.tools, **fields)
+        async with self._api.watched():
+            reply = await self._api.complete(episode.messages, tools=episode.tools, **fields)
         if reply.cut_off and reply.tokens:
             _check_limit_was_ours(self._api.server.url, reply.tokens, fields["max_tokens"] or 0)
         return Turn.from_message(reply.message, tokens=reply.tokens, cut_off=reply.cut_off)

@@ -17,14 +17,23 @@ class Strict(BaseModel, extra="forbid", strict=True):
     pass
 
 
+class Tokenize(Strict):
+    model: str
+    prompt: str
+    add_special_tokens: bool = True
+
+
 class Refusal(Exception):
     """A status and a message."""
 
 
 class Double:
-    """`model` maps a request to what is sampled. Each of `faults` in turn changes one reply."""
+    """`model` maps a request to what is sampled. Each of `faults` in turn changes one reply.
 
-    name, key = "tiny", None
+    It has a `/tokenize` route once it is given `encode`.
+    """
+
+    name, key, encode = "tiny", None, None
 
     def __init__(self, model, context_length=16_392, decode=str):
         self.model, self.context_length, self.decode = model, context_length, decode
@@ -42,6 +51,11 @@ class Double:
             if (request.method, request.path) == ("GET", "/v1/models"):
                 card = {"id": self.name, "owned_by": self.owner, "max_model_len": self.context_length}
                 return web.json_response({"object": "list", "data": [card]})
+            if (request.method, request.path) == ("POST", "/tokenize") and self.encode:
+                asked = Tokenize.model_validate(await request.json())
+                return web.json_response(
+                    {"tokens": [1] * asked.add_special_tokens + self.encode(asked.prompt)}
+                )
             if (request.method, request.path) != ("POST", self.path):
                 raise Refusal(404, "Not Found")
             self.peers.add(request.transport.get_extra_info("peername"))
