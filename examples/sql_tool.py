@@ -2,7 +2,7 @@
 
 Name it in a config, and set SQL_TOOL_DATABASE to the file:
 
-    env: searchenv/Answer-v0
+    env: searchenv/Answer-v1
     tools: [search, read, "examples.sql_tool:sql", submit_answer]
     reward: {answer: 1, "examples.sql_tool:few_queries": 0.05}
 """

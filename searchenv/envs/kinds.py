@@ -1,7 +1,7 @@
 """The registered environments. Each is a choice of tools, prompt and reward for the one state machine."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from searchenv.core.record import Record
@@ -102,6 +102,11 @@ KINDS = {
     "searchenv/Propose-v0": Kind(
         (_PROPOSE,), (*FINDING, "submit_question"), {"proposal": {}}, "seed", measure_turns
     ),
+}
+KINDS |= {
+    "searchenv/Search-v1": replace(KINDS["searchenv/Search-v0"], reward={"search_v1": {}}),
+    "searchenv/Prune-v1": replace(KINDS["searchenv/Prune-v0"], reward={"search_v1": {}}),
+    "searchenv/Answer-v1": replace(KINDS["searchenv/Answer-v0"], reward={"answer_v1": {}}),
 }
 
 for _id, _kind in KINDS.items():

@@ -1,15 +1,18 @@
-"""Rewards for an answer in words. Texts are normalised as SQuAD's, HotpotQA's and Search-R1's scorers do."""
+"""Rewards for an answer in words.
+
+`exact_match` and `answer_f1` normalise as SQuAD's, HotpotQA's and Search-R1's scorers do, to be
+comparable with published figures. `answer_match` and `answer_overlap` are the ones to train on.
+"""
 
 import re
 import string
-from collections import Counter
 
 from searchenv.core.record import Record
 from searchenv.rewards import parts
+from searchenv.rewards.matching import overlap, words
 from searchenv.rewards.presets import scaled
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
-_VERDICTS = ("yes", "no", "noanswer")
 
 
 def normalise(text: str) -> str:
@@ -17,13 +20,28 @@ def normalise(text: str) -> str:
 
 
 def exact_match(record: Record) -> float:
-    return float(bool(_answer(record)) and normalise(_answer(record)) in map(normalise, record.task.answers))
+    def key(text: str) -> str | list[str]:
+        return normalise(text) or text.lower().split()  # or else "." would match "A"
+
+    return float(bool(_answer(record)) and key(_answer(record)) in map(key, record.task.answers))
 
 
 def answer_f1(record: Record) -> float:
     """The best overlap in words with any accepted answer."""
-    given = normalise(_answer(record))
-    return max((_f1(given, normalise(accepted)) for accepted in record.task.answers), default=0.0)
+    given = normalise(_answer(record)).split()
+    return max((overlap(given, normalise(each).split()) for each in record.task.answers), default=0.0)
+
+
+def answer_match(record: Record) -> float:
+    """1 for any spelling of an accepted answer."""
+    given = words(_answer(record))
+    return float(bool(given) and given in map(words, record.task.answers))
+
+
+def answer_overlap(record: Record) -> float:
+    """`answer_f1`, in the words that `answer_match` compares."""
+    given = words(_answer(record))
+    return max((overlap(given, words(each)) for each in record.task.answers), default=0.0)
 
 
 def answer(
@@ -40,10 +58,3 @@ def answer(
 
 def _answer(record: Record) -> str:
     return (record.answer or "").strip()
-
-
-def _f1(given: str, accepted: str) -> float:
-    if given != accepted and (given in _VERDICTS or accepted in _VERDICTS):
-        return 0.0
-    shared = (Counter(given.split()) & Counter(accepted.split())).total()
-    return 2 * shared / (len(given.split()) + len(accepted.split())) if shared else 0.0

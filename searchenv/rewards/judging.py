@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from searchenv.core.data import Task
 from searchenv.core.record import Message, Record
-from searchenv.rewards.answers import exact_match
+from searchenv.rewards.answers import answer_match, exact_match
 
 LONGEST_JUDGED = 1000  # characters
 
@@ -36,8 +36,9 @@ async def judge(
     from searchenv.backends.model_server import ContextOverflow, Rejected
 
     answer, api = (record.answer or "").strip(), _api(url, model, deadline)
-    if exact_match(record) or not answer or len(answer) > LONGEST_JUDGED:
-        return exact_match(record)
+    is_exact = exact_match(record) and answer_match(record)  # the first alone takes 35 for 3.5
+    if is_exact or not answer or len(answer) > LONGEST_JUDGED:
+        return is_exact
     try:
         reply = await api.complete(_case(record.task, answer), max_tokens=max_tokens, temperature=0)
     except (ContextOverflow, Rejected):

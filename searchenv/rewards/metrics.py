@@ -36,10 +36,15 @@ def recall(ranking: Sequence[str], gold: Gold, cutoff: int | None = None) -> flo
 
 def precision(ranking: Sequence[str], gold: Gold) -> float:
     """Useful documents against useful and wrong ones. Copies are neither, so they cannot dilute a mistake."""
+    useful, wrong = useful_and_wrong(ranking, gold)
+    return useful / (useful + wrong) if useful else 0.0
+
+
+def useful_and_wrong(ranking: Sequence[str], gold: Gold) -> tuple[int, int]:
+    """How many documents newly meet a fact, and how many meet none."""
     meets = _facts_by_document(gold)
     gains = _gains((meets[id] for id in ranking if id in meets), gold)
-    useful, wrong = sum(gain > 0 for gain in gains), len(ranking) - len(gains)
-    return useful / (useful + wrong) if useful else 0.0
+    return sum(gain > 0 for gain in gains), len(ranking) - len(gains)
 
 
 def f_beta(ranking: Sequence[str], gold: Gold, beta: float = 1.0) -> float:

@@ -6,6 +6,7 @@ from searchenv.core.record import Record
 from searchenv.rewards import metrics
 
 TOLERATED_ERRORS = 4
+FREE_GUESSES = 3
 
 Limit = NonNegativeFloat | None
 
@@ -34,6 +35,15 @@ def f_beta(record: Record, beta: PositiveFloat = 1.0) -> float:
 def trajectory_recall(record: Record) -> float:
     """The share of facts that reached the context, reported or not."""
     return metrics.recall(record.shown, record.task.gold)
+
+
+def report_size(record: Record) -> float:
+    """A wrong guess at a missing fact is free, one id too many nearly so, and a dump ruinous."""
+    gold = record.task.gold
+    useful, wrong = metrics.useful_and_wrong(record.ranking, gold)
+    guesses = min(round(len(gold) * (1 - recall(record))), FREE_GUESSES)
+    extra = max(wrong - guesses, 0)
+    return 1 / (1 + 0.03 * extra**2 / max(useful + guesses, 1))
 
 
 def format(record: Record) -> float:

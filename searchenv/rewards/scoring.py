@@ -13,7 +13,7 @@ from searchenv.core.data import Task
 from searchenv.core.errors import ConfigError
 from searchenv.core.record import Outcome, Record
 from searchenv.core.registry import register, resolve
-from searchenv.rewards import answers, judging, parts, presets, roles
+from searchenv.rewards import answers, judging, parts, presets, roles, teaching
 
 Scorer = Callable[[Record], Awaitable[tuple[float, dict[str, float]]]]
 
@@ -22,8 +22,12 @@ _BUILT_IN: dict[str, tuple[Callable[..., Any], ...]] = {
     "gold": (
         *(parts.ndcg, parts.recall, parts.precision, parts.f_beta, parts.trajectory_recall),
         *(presets.default, presets.sid1, presets.sid1_f1, presets.context1),
+        *(parts.report_size, teaching.search_v1),
     ),
-    "answers": (answers.exact_match, answers.answer_f1, answers.answer, judging.judge),
+    "answers": (
+        *(answers.exact_match, answers.answer_f1, answers.answer_match, answers.answer_overlap),
+        *(answers.answer, teaching.answer_v1, judging.judge),
+    ),
     "target": (roles.value_error,),
     "seed": (roles.proposal,),
     "": (parts.valid_report, parts.format, parts.length, parts.turns),

@@ -92,6 +92,13 @@ def judged(demo_corpus, handler, answer):
     return asyncio.run(play())
 
 
+def test_the_judge_is_asked_about_what_only_the_published_scorer_would_accept(demo_corpus):
+    async def refuses(request):
+        return verdict("no")
+
+    assert [judged(demo_corpus, refuses, answer).reward for answer in ("Senna!", "Senna++")] == [1, 0]
+
+
 def verdict(text, reason="stop"):
     return web.json_response({"choices": [{"message": {"content": text}, "finish_reason": reason}]})
 
