@@ -29,6 +29,7 @@ from searchenv.episode.episode import Episode
 from searchenv.episode.turn import ToolCall, Turn
 from searchenv.ingest.indexing import index
 from searchenv.ingest.versions import update
+from searchenv.rollout import following as _following  # noqa: F401  registers `follow`
 from searchenv.rollout.asking import ask
 from searchenv.rollout.diagnostics import diagnose
 from searchenv.rollout.engines import engine

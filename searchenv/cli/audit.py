@@ -9,6 +9,7 @@ import searchenv
 from searchenv.cli import _options as options
 from searchenv.cli import _synthesis as shared
 from searchenv.cli._output import JsonFlag, print_json, progress_bars, report
+from searchenv.cli._output import out as console
 
 
 def command(
@@ -57,6 +58,8 @@ def command(
     report(
         _summary(found) | {"files": out or "none; give --out for the findings and the cleaned tasks"}, False
     )
+    for warning in found["warnings"]:
+        console.print(f"note: {warning}", style="yellow", soft_wrap=True)
 
 
 def _summary(found: dict[str, Any]) -> dict[str, Any]:

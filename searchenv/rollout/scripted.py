@@ -1,21 +1,20 @@
 """Policies with no model. They act through the same ids, parser and tools as one."""
 
 import random
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import wraps
 
+from searchenv.core.data import Fact
 from searchenv.core.hashing import derive_seed
 from searchenv.core.registry import register, resolve
 from searchenv.envs.tokens import Sample, TokenEpisode
 from searchenv.episode.episode import Episode
 from searchenv.episode.turn import ToolCall, Turn
 from searchenv.rollout.loop import Policy
+from searchenv.rollout.reading import results
 from searchenv.tools.retrieval import MAX_LIMIT
 
 Script = Callable[[Episode], Awaitable[Sequence[ToolCall]]]
-
-_SHOWN_ID = re.compile(r'^<doc id="([^"#]+)', re.M)
 
 
 def scripted(script: Script) -> Policy:
@@ -32,8 +31,7 @@ def scripted(script: Script) -> Policy:
 
 def shown_ids(episode: Episode) -> list[str]:
     """The ids in the conversation, in order, read off its text as a model would."""
-    replies = (message["content"] for message in episode.messages if message["role"] == "tool")
-    return list(dict.fromkeys(id for reply in replies for id in _SHOWN_ID.findall(reply)))
+    return list(dict.fromkeys(shown.id for reply in results(episode) for shown in reply))
 
 
 def keyword_search(episode: Episode, query: str, limit: int) -> ToolCall:
@@ -59,8 +57,13 @@ async def bm25(episode: Episode) -> list[ToolCall]:
 @scripted
 async def oracle(episode: Episode) -> list[ToolCall]:
     """Knows the labels, but must still get each document shown: it searches for the document's own words."""
-    task, setup, aliases, config = episode.task, episode.setup, episode.ledger.aliases, episode.config
-    facts = sorted(task.gold, key=lambda fact: -fact.grade)
+    return await seek(episode, episode.task.gold, next(iter(episode.task.answers), ""))
+
+
+async def seek(episode: Episode, gold: Sequence[Fact], answer: str = "") -> list[ToolCall]:
+    """The next calls towards a report of exactly these facts."""
+    setup, aliases, config = episode.setup, episode.ledger.aliases, episode.config
+    facts = sorted(gold, key=lambda fact: -fact.grade)
     missing = [id for fact in facts if aliases.keys().isdisjoint(fact.documents) for id in fact.documents]
     tried = {(call.arguments.get("query"), call.arguments.get("limit")) for call in episode.record.calls}
     searches = []
@@ -72,9 +75,8 @@ async def oracle(episode: Episode) -> list[ToolCall]:
             searches += [keyword_search(episode, query, limit) for limit in limits[:1]]
     if searches:
         return searches[: config.max_calls]
-    answer = setup.disguise.show(next(iter(task.answers), ""))
     found = (next((aliases[id] for id in fact.documents if id in aliases), None) for fact in facts)
-    return [finish(episode, list(dict.fromkeys(filter(None, found))), answer)]
+    return [finish(episode, list(dict.fromkeys(filter(None, found))), setup.disguise.show(answer))]
 
 
 @scripted
@@ -93,5 +95,5 @@ register("policy", "random", random_policy)
 
 
 def policy(name: str) -> Policy:
-    """A policy by its name, such as `bm25`, `oracle` or `random`, or by its import path."""
+    """A policy by its name, such as `bm25`, `follow`, `oracle` or `random`, or by its import path."""
     return resolve("policy", name)

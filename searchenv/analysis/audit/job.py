@@ -12,7 +12,7 @@ from searchenv.analysis.audit.agreement import Reports, check_agreement, reports
 from searchenv.analysis.audit.findings import ACTIONS, FROM_JUDGE, FROM_RUN, Action, Finding, cleaned
 from searchenv.analysis.audit.gold import Corpus, check_gold
 from searchenv.analysis.audit.judging import check_targets
-from searchenv.analysis.audit.lazy import lazy_rewards
+from searchenv.analysis.audit.lazy import lazy_rewards, lazy_winners
 from searchenv.analysis.audit.leaks import check_leaks
 from searchenv.backends.chat_api import ChatApi
 from searchenv.backends.local.manifest import TASKS
@@ -69,6 +69,7 @@ async def audit(
             "checks": {c: {"tasks": counts[c], "action": actions[c]} for c in ACTIONS if c not in skipped},
             "policies": await lazy_rewards(env, [task for task in tasks if _is_labelled(task, env)]),
         }
+        report["warnings"] = lazy_winners(report["policies"])
         if run is not None:
             report["run"] = {"tasks": len(reports), "ignored": ignored}
         if model:

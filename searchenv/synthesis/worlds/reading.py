@@ -5,13 +5,10 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from searchenv.rollout.reading import shown_in
 from searchenv.synthesis.worlds.facts import Statement
 from searchenv.synthesis.worlds.schema import WORD, Relation, pattern_of
 
-_BLOCK = re.compile(r'^<doc id="([^"#]+)(#[^"]*)?"([^\n]*)>\n(.*?)\n</doc>', re.M | re.S)
-_TITLE = re.compile(r' title="([^"]*)"')
-_SEEN = re.compile(r'\[seen: "[^"]*"\]')
-_GAP = re.compile(r"^\.\.\. | \.\.\.$")
 _SENTENCE_END = re.compile(r"(?<=[.?!]) +|\n")
 
 
@@ -29,13 +26,7 @@ class Passage(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def passages(reply: str) -> list[Passage]:
-    found = []
-    for id, range, attributes, body in _BLOCK.findall(reply):
-        title, text = _TITLE.search(attributes), _GAP.sub("…", _SEEN.sub("…", body))
-        found.append(
-            Passage(id, title[1] if title else "", _SENTENCE_END.split(text), not range and text == body)
-        )
-    return found
+    return [Passage(s.id, s.title, _SENTENCE_END.split(s.text), s.whole) for s in shown_in(reply)]
 
 
 def stated(passage: Passage, relation: Relation, *, near_misses: bool = False) -> Iterator[Statement]:
