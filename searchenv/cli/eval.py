@@ -14,12 +14,14 @@ from searchenv.cli import _engine as engines
 from searchenv.cli import _options as options
 from searchenv.cli import _runs as runs
 from searchenv.cli._output import JsonFlag, progress_bars
+from searchenv.trainers.exported import export_of, hold_out, warn_of_training
 
 
 def command(
     corpus: options.Corpus,
     policy: Annotated[
-        str | None, typer.Option(help="bm25 (default), oracle, random, expert, novice or module:name.")
+        str | None,
+        typer.Option(help="bm25 (default), follow, oracle, random, expert, novice or module:name."),
     ] = None,
     engine: engines.Url = None,
     model: engines.Model = None,
@@ -51,8 +53,10 @@ def command(
     """Play episodes and score them: in token ids with a tokenizer, else in messages."""
     if policy and engine:
         raise searchenv.ConfigError("give --policy or --engine, not both")
+    export = export_of(config) if split == "validation" and not tasks else None
+    held = export and hold_out(export)
     settings = options.configure(
-        config, corpus=corpus, tokenizer=tokenizer, env=env, tasks=tasks, split=split
+        config, corpus=corpus, tokenizer=tokenizer, env=env, tasks=tasks, split=None if held else split
     )
     sampler, settings = engines.connect(
         settings, engine, model, engine_kind, temperature=temperature, top_p=top_p, top_k=top_k
@@ -61,8 +65,10 @@ def command(
     about = sampler.about if sampler else {"policy": policy or "bm25"}
     environment = searchenv.Environment(settings)
     step = settings.scheduled_steps[-1] if step is None else step
-    distinct = {task.id: task for task in environment.tasks_at(step)}  # a mixture repeats some
+    distinct = {task.id: task for task in held or environment.tasks_at(step)}  # a mixture repeats some
     chosen = list(distinct.values())[:limit]
+    weights = sampler.model if sampler else None
+    trained = warn_of_training(chosen, config, weights, fix="--split validation scores its hold-out")
     if baselines is None:
         baselines = not any(capabilities_of(source.backend).billed for source in environment.sources)
     saving = searchenv.RunWriter(out, environment, **about, seed=seed) if out else nullcontext()
@@ -95,6 +101,7 @@ def command(
     figures, usage = evaluation.figures(), usage_of(environment.backend)
     if sampler:
         figures |= {"engine": sampler.kind, "token_exact": sampler.token_exact}
+    figures |= {"trained_on": trained} if trained else {}
     runs.show(figures | ({"backend": usage} if usage else {}), as_json)
     if figures["failed"] == figures["episodes"]:
         raise searchenv.OutageError(f"every episode failed; the last: {figures['last_failure']}")

@@ -4,11 +4,13 @@ from typing import Annotated
 import typer
 
 from searchenv.cli import _options as options
-from searchenv.cli._output import JsonFlag, report
+from searchenv.cli._output import JsonFlag, err, report
 from searchenv.core.config import EnvConfig
 from searchenv.rollout.runs import Run
 from searchenv.trainers.export import export
 from searchenv.trainers.writers import names
+
+RECOMMENDED = "searchenv/Search-v1"
 
 
 def command(
@@ -16,7 +18,7 @@ def command(
     trainer: Annotated[str, typer.Option(help=f"One of {', '.join(names())}.")],
     model: Annotated[str, typer.Option(help="A hub name or a folder. Only its tokenizer is read.")],
     out: Annotated[Path, typer.Option(help="A new folder.")],
-    env: options.EnvId = None,
+    env: Annotated[str | None, typer.Option(help=f"{RECOMMENDED}, unless a config or run says.")] = None,
     config: options.ConfigFile = None,
     tasks: options.Tasks = None,
     split: Annotated[str | None, typer.Option(help="The split to train on; 'train' by default.")] = None,
@@ -33,6 +35,9 @@ def command(
 ) -> None:
     """Write a trainer's dataset, config and launch script."""
     settings = options.configure(config, corpus=corpus, env=env, tasks=tasks, split=split)
+    if not (env or config or run):
+        settings = EnvConfig.load(settings, env=RECOMMENDED)
+        err.print(f"note: exporting {RECOMMENDED}; --env or --config chooses another")
     if run and not config:  # a warm-up is for the environment that its episodes were played in
         given = settings.model_dump(exclude_unset=True)
         settings = EnvConfig.load(Run(run).config, **{"split": None} | given)

@@ -11,6 +11,7 @@ from typing import Any
 
 from searchenv.core.data import Fact, Task
 from searchenv.core.errors import DataError
+from searchenv.core.splits import role_of, without_shard
 from searchenv.core.text import shorten
 from searchenv.ingest.formats.columns import QRELS_ROLES, Row, find_columns, is_known, missing
 from searchenv.ingest.formats.delimited import layout_of
@@ -55,7 +56,9 @@ def judged_tasks(queries: Sequence[Path], qrels: Sequence[Path], reading: Readin
                 task = asked[query]
                 # BEIR nests more labels in metadata, keyed by document.
                 metadata = {k: v for k, v in task.metadata.items() if k not in judged}
-                tasks[id] = replace(task, id=id, gold=gold, split=split or task.split, metadata=metadata)
+                # A file called `labels.tsv` must not hide that a query says it is for testing.
+                name = task.split if role_of(task.split) and not role_of(split) else split or task.split
+                tasks[id] = replace(task, id=id, gold=gold, split=name, metadata=metadata)
     if not tasks:
         raise DataError(f"{qrels[0]}: no query has a document with a grade above 0")
     return list(tasks.values()), len(asked.keys() - tasks.keys())
@@ -80,10 +83,10 @@ def read_qrels(path: Path, reading: Reading) -> Grades:
 
 
 def _split(path: Path) -> str | None:
-    """`test.tsv`, `qrels.test` and `test-qrels.txt` all name the split `test`."""
+    """`test.tsv`, `qrels.test`, `test-qrels.txt` and `test-00000-of-00002.parquet` all name `test`."""
     name = plain_path(path).name
     for _ in range(2):
-        name = _NO_SPLIT.sub("", name)
+        name = without_shard(_NO_SPLIT.sub("", name))
     return None if name.lower() in ("", "tsv", "csv", "txt", "trec", "json", "jsonl", "parquet") else name
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from searchenv.core.data import Document, Task
 from searchenv.core.errors import ConfigError, DataError, UsageError
+from searchenv.core.splits import split_word
 from searchenv.ingest.chunking import CHUNK_CHARS, MIN_CHUNK_CHARS, chunks
 from searchenv.ingest.distinct import Distinct
 from searchenv.ingest.documents import Found, file_documents, row_document
@@ -27,8 +28,6 @@ from searchenv.ingest.formats.values import composed
 from searchenv.ingest.multihop import is_multihop, multihop_task, paragraphs
 from searchenv.ingest.qrels import judged_tasks
 from searchenv.ingest.tasks import task_rows, unique_tasks
-
-_SPLIT = re.compile(r"(?<![a-z])(train|dev|validation|test)(?![a-z])")
 
 log = logging.getLogger(__name__)
 
@@ -189,11 +188,11 @@ class Sources:
 
 
 def _with_splits(files: Mapping[Path, Iterable[tuple[str, Task]]]) -> list[Task]:
-    """Where several files give tasks, one named for a split gives that split."""
+    """Where several files give tasks, a split in the name of one, or of its folder, is its tasks'."""
     tasks = []
+    shared = os.path.commonpath([os.path.abspath(path) for path in files]) if files else ""
     for path, rows in files.items():
-        named = _SPLIT.search(path.name.lower()) if len(files) > 1 else None
-        tasks += [
-            (at, replace(task, split=named[0]) if named and not task.split else task) for at, task in rows
-        ]
+        own = Path(os.path.abspath(path)).relative_to(shared).parts
+        named = next(filter(None, map(split_word, reversed(own))), None)
+        tasks += [(at, replace(task, split=task.split or named)) for at, task in rows]
     return unique_tasks(tasks)

@@ -8,6 +8,7 @@ from searchenv.core.config import EnvConfig
 from searchenv.core.errors import ConfigError
 from searchenv.envs.environment import Environment
 from searchenv.ingest.staging import staged
+from searchenv.trainers.exported import warn_of_training
 from searchenv.trainers.job import Job
 from searchenv.trainers.writers import writer
 
@@ -32,6 +33,7 @@ def export(config: EnvConfig, trainer: str, *, model: str, out: Path, **options:
     with staged(out) as staging:
         job = Job(env, settings["tokenizer"], out, staging, **options)
         write(job)
+    warn_of_training(job.splits.validation, job.model, fix="export both with one --seed and --validation")
     return {"trainer": trainer, "out": str(out)} | job.figures
 
 

@@ -131,6 +131,32 @@ def test_files_named_for_splits_give_them_only_when_there_are_several(tmp_path):
         assert [task.split for task in read_tasks(made.corpus / "tasks.jsonl")] == expected
 
 
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    [
+        (["MusiqueTraining.jsonl", "m-val-00000-of-00001.jsonl"], ["training", "val"]),
+        (["train/0.jsonl", "Test/0.jsonl"], ["train", "test"]),
+        (["test/latest.jsonl", "test/train_test.jsonl"], [None, None]),
+    ],
+)
+def test_a_split_is_read_from_what_tells_the_files_apart(tmp_path, names, splits):
+    files = [save(tmp_path / name, [musique(name, (name, True))]) for name in names]
+    made = index(files, tmp_path / "corpus")
+    assert [task.split for task in read_tasks(made.corpus / "tasks.jsonl")] == splits
+
+
+def test_shards_of_judgements_are_one_split(tmp_path):
+    qrels = [save(tmp_path / f"test-0000{n}-of-00002.tsv", f"1\td{n}\t1\n") for n in range(2)]
+    tasks, _ = judged_tasks([save(tmp_path / "q.tsv", QUERIES)], qrels, Reading())
+    assert tasks == [Task("1", "first question", ["d0", "d1"], split="test")]
+
+
+def test_a_files_name_does_not_hide_a_querys_own_split(tmp_path):
+    queries = save(tmp_path / "q.jsonl", [{"id": "1", "question": "Who?", "split": "Test"}])
+    (task,), _ = judged_tasks([queries], [save(tmp_path / "labels.tsv", "1\td\t1\n")], Reading())
+    assert task.split == "Test"
+
+
 def test_search_r1_questions_keep_their_datasets_apart(tmp_path):
     def row(source, facts):
         trainer = {

@@ -55,7 +55,17 @@ def ids(name, folder="out"):
     [
         (["train", "test", "dev", "train"], [], ["t0", "t3"], ["t2"], "split 'dev'"),
         (["train", "test", "extra"], [], ["t0"], ["t1"], "split 'test'"),
-        ([None, "dev", "test", "extra"], [], ["t0", "t3"], ["t1"], "split 'dev'"),
+        ([None, "dev", "test", None], [], ["t0", "t3"], ["t1"], "split 'dev'"),
+        (["Train", "TEST", "training"], [], ["t0", "t2"], ["t1"], "split 'TEST'"),
+        ([None, "hotpot_Test_v1", "val"], [], ["t0"], ["t2"], "split 'val'"),
+        (
+            ["train-00000-of-00002", "train-00001-of-00002", "valid"],
+            [],
+            ["t0", "t1"],
+            ["t2"],
+            "split 'valid'",
+        ),
+        (["Hard", "hard-0001", "B", "dev"], ["--split", "hard"], ["t0", "t1"], ["t3"], "split 'dev'"),
         (["test", "dev"], [], ["t1"], ["t0"], "split 'test'"),
         (["train", "dev", "hard"], ["--split", "hard"], ["t2"], ["t1"], "split 'dev'"),
     ],
@@ -66,7 +76,7 @@ def test_it_validates_on_dev_else_test_and_says_which(export, splits, flags, tra
     assert [(row.index, row.validation) for row in rows("validation")] == [(0, True)]
 
 
-@pytest.mark.parametrize("split", [None, "train", "test"])
+@pytest.mark.parametrize("split", [None, "train", "test", "judgements"])
 def test_with_no_other_split_a_seeded_tenth_is_held_out(export, split):
     figures = export([split] * 40)
     export([split] * 40, out="again"), export([split] * 40, "--seed", "1", out="other")
@@ -74,6 +84,42 @@ def test_with_no_other_split_a_seeded_tenth_is_held_out(export, split):
     assert figures["validation_from"].startswith("held out")
     assert len({*ids("train"), *ids("validation")}) == 40
     assert ids("validation") == ids("validation", "again") != ids("validation", "other")
+
+
+def test_training_on_a_test_split_is_said_aloud(export, caplog):
+    export(["test"] * 3)
+    assert "no split is for training, so split 'test' trains" in caplog.text
+
+
+def test_validation_is_a_seeded_sample_of_500_unless_asked(export):
+    splits = ["train"] * 3 + ["dev"] * 600
+    assert export(splits)["validation_from"] == "split 'dev', 500 of 600 with seed 0"
+    export(splits, "--validation", "20", out="few"), export(splits, "--seed", "1", out="other")
+    assert len(ids("validation")) == 500 and ids("validation") != ids("validation", "other")
+    assert len(ids("validation", "few")) == 20 and set(ids("validation", "few")) < set(ids("validation"))
+    assert ids("train") == ids("train", "few") == ["t0", "t1", "t2"]
+
+
+def test_validation_also_sizes_a_hold_out_and_is_shared_by_a_mixture(export):
+    figures = export([None] * 40, "--validation", "15")
+    assert (figures["train"], figures["validation"]) == (25, 15)
+    assert (
+        export([None] * 40, "--validation", "15", out="both", mixture={"a": {}, "b": {}})["validation"] == 15
+    )
+    assert "lower --validation" in export([None] * 40, "--validation", "40", out="all")
+
+
+@pytest.mark.parametrize("splits", [["train"] * 8 + ["dev"] * 2 + ["test"] * 2, [None] * 12])
+def test_no_question_is_on_both_sides_however_it_is_typed(export, splits):
+    spellings = ["Why {}?", "why  {}", "WHY {} ?"]
+
+    class Repeating:  # tasks 0 to 3 ask what 8 to 11 do
+        def format(self, n):
+            return spellings[n % 3].format(n % 8)
+
+    export(splits, "--validation", "1", question=Repeating())
+    train, validation = ({int(id[1:]) % 8 for id in ids(name)} for name in ("train", "validation"))
+    assert train == ({4, 5, 6, 7} if splits[0] else set(range(8)) - validation)
 
 
 def test_each_member_of_a_mixture_is_split_alone_and_repeated_by_weight(export, demo_corpus):
@@ -131,11 +177,15 @@ def test_a_question_that_no_file_can_encode_still_round_trips(export):
     ("splits", "keywords", "cause"),
     [
         (["train"], {}, "at least two tasks"),
+        (["A", "B"], {}, "name the one that is with --split: A, B"),
+        ([None, "dev", "unseen"], {}, "cannot tell whether split 'unseen' is for training"),
+        (["trainval", "test"], {}, "--split"),
+        (["train", "test"], {"question": "Why?"}, "every training question is one that is held out"),
         (["train", "dev"], {"trainer": "nemo"}, "unknown trainer 'nemo'"),
         (["train", "dev"], {"split": "hard"}, "no task is in split 'hard'"),
         (["train", "dev"], {"trainer": "sft"}, "--run"),
         (["train", "dev"], {"out": "out[1]"}, "cannot read a path with '['"),
-        (["train", "dev"], {"question": "Why? " * 3000, "max_tokens": 3000}, "too small for task 't0'"),
+        (["train", "dev"], {"question": "Why {0}? " * 3000, "max_tokens": 3000}, "too small for task 't0'"),
     ],
 )
 def test_a_mistake_is_one_line_and_leaves_nothing_behind(export, splits, keywords, cause):
@@ -150,7 +200,7 @@ def test_an_earlier_export_is_never_overwritten(export):
     assert ids("train") == ["t0"]
 
 
-@pytest.mark.parametrize("trainer", [name for name in names() if writer(name).TESTED])
+@pytest.mark.parametrize("trainer", [name for name in names() if name != "sft"])
 def test_the_versions_called_tested_are_those_that_ci_installs(trainer):
     file = Path(__file__).parents[2] / "adapters" / trainer.replace("-", "_") / "requirements.txt"
     installed = dict(re.findall(r"^([\w-]+)==(\S+)", file.read_text(), re.M))

@@ -5,11 +5,17 @@ from collections.abc import Container, Iterable, Iterator
 
 from searchenv.analysis.audit.findings import Finding
 from searchenv.core.data import Task
+from searchenv.core.splits import role_of
 from searchenv.synthesis.evidence import overlap, plain
 
 REWORDED = 0.7  # the overlap of words from which two questions with the same gold count as one
 COMPARED = 50  # earlier tasks with the same gold, which bounds the work when thousands share a document
 _SIGNS = re.compile(r"[+#<>=%$€£]|(?<!\w)[-−](?=\d)")  # which tell C++ from C#, and -5 from 5
+
+
+def wording(question: str) -> str:
+    """The same for two questions that differ only in case, spacing or punctuation."""
+    return " ".join([plain(question) or question, *_SIGNS.findall(question)])
 
 
 def check_leaks(tasks: Iterable[Task], dropped: Container[str] = ()) -> Iterator[Finding]:
@@ -19,8 +25,7 @@ def check_leaks(tasks: Iterable[Task], dropped: Container[str] = ()) -> Iterator
     by_document: dict[str, Task] = {}
     for task in sorted(tasks, key=lambda task: (_most_held_out_first(task), task.id in dropped)):
         ids = [id for fact in task.gold for id in fact.documents]
-        wording = " ".join([plain(task.question) or task.question, *_SIGNS.findall(task.question)])
-        first = by_question.setdefault(wording, task)
+        first = by_question.setdefault(wording(task.question), task)
         peers = by_gold.setdefault(frozenset(ids), []) if ids else []
         reworded = (
             p for p in peers if p.split != task.split and overlap(p.question, task.question) >= REWORDED
@@ -39,5 +44,4 @@ def check_leaks(tasks: Iterable[Task], dropped: Container[str] = ()) -> Iterator
 
 
 def _most_held_out_first(task: Task) -> int:
-    split = (task.split or "").lower()
-    return 0 if "test" in split else 2 if "train" in split else 1 if split else 3
+    return ("test", "validation", None, "train").index(role_of(task.split)) if task.split else 4

@@ -1,0 +1,72 @@
+"""Reads an export's tasks back from its rows, so that what is scored is what the trainer was given."""
+
+import json
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from searchenv.analysis.audit.leaks import wording
+from searchenv.core.config import EnvConfig
+from searchenv.core.data import Task
+from searchenv.core.errors import DataError
+from searchenv.rollout.worker import Row
+from searchenv.trainers.job import CONFIG
+
+logger = logging.getLogger("searchenv")
+
+
+def export_of(path: str | os.PathLike[str] | None) -> Path | None:
+    """The export that this config or folder of weights lies in, if any."""
+    if path is None or not os.path.exists(path := os.path.abspath(os.path.expanduser(path))):
+        return None
+    return next(
+        (each for each in Path(path).parents if (each / CONFIG).is_file() and _file(each, "train")), None
+    )
+
+
+def hold_out(export: Path) -> list[Task] | None:
+    """None for a warm-up that lists none."""
+    return [_row(row).task for row in _rows(export, "validation")] or None
+
+
+def warn_of_training(tasks: Iterable[Task], *paths: str | os.PathLike[str] | None, fix: str) -> int:
+    """Say how many of these tasks the exports of `paths` train on, or the warm-ups behind them."""
+    questions, seen, total = [wording(task.question) for task in tasks], set(), 0
+    for export in map(export_of, paths):
+        while export and export not in seen:
+            seen.add(export)
+            trained = set(map(wording, _trained_questions(export)))
+            if count := sum(question in trained for question in questions):
+                logger.warning("%s trains on %d of these %d tasks; %s", export, count, len(questions), fix)
+            total, export = max(total, count), export_of(EnvConfig.load(export / CONFIG).tokenizer)
+    return total
+
+
+def _trained_questions(export: Path) -> Iterator[str]:
+    for row in _rows(export, "train"):
+        yield row.get("question", "") if "input_ids" in row else _row(row).task.question
+
+
+def _row(columns: dict[str, Any]) -> Row:
+    return Row.loads(columns.get("searchenv", columns.get("prompt")))  # TRL has only the second
+
+
+def _file(export: Path, name: str) -> Path | None:
+    return next(filter(Path.is_file, (export / f"{name}.jsonl", export / f"{name}.parquet")), None)
+
+
+def _rows(export: Path, name: str) -> Iterator[dict[str, Any]]:
+    if (file := _file(export, name)) is None:
+        return
+    try:
+        if file.suffix == ".parquet":
+            import pyarrow.parquet as pq
+
+            yield from pq.read_table(file, columns=["searchenv"]).to_pylist()
+        else:
+            with open(file, "rb") as lines:
+                yield from (json.loads(line) for line in lines if line.strip())
+    except ValueError as error:
+        raise DataError(f"{file} is not as `searchenv export` wrote it: {error}") from None
