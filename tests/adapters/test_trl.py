@@ -4,6 +4,7 @@ Most tests put a scripted engine where TRL would call vLLM. The last two let the
 """
 
 import asyncio
+import json
 import math
 import runpy
 import shutil
@@ -17,7 +18,7 @@ import searchenv
 from searchenv.cli import main
 from tests.adapters import exports
 from tests.adapters.character_engine import CharacterEngine
-from tests.adapters.contract import PAIR, PRUNING, Sequence, by_group, launch_arguments, trained_turns
+from tests.adapters.contract import HALF, PRUNING, Sequence, by_group, launch_arguments, trained_turns
 from tests.adapters.trainer import need
 from tests.support import run
 
@@ -29,6 +30,7 @@ import torch  # noqa: E402
 import transformers  # noqa: E402
 from searchenv_trl import Rollout  # noqa: E402
 from searchenv_trl.__main__ import build  # noqa: E402
+from searchenv_trl.sft import __main__ as sft  # noqa: E402
 
 ON_CPU = "--use_cpu true --bf16 false --use_vllm false --learning_rate 0.01"
 SHORT = {"system_prompt": "Search.", "tools": ["search", "report_helpful_ids"], "snippet_words": 5}
@@ -146,7 +148,7 @@ def test_survivors_of_an_outage_train_as_a_group_of_two_on_exactly_what_was_samp
     assert changed and logged["grad_norm"] > 0
     sequences = training.sequences()
     assert trained_turns(sequences) == training.engine.sampled()
-    assert by_group(sequences) == [[(0, pytest.approx(-PAIR, abs=2e-4)), (1, pytest.approx(PAIR, abs=2e-4))]]
+    assert by_group(sequences) == [[(0, -HALF), (1, HALF)]]
     figures = {"reward": 0.5, "reward/recall": 0.5, "ndcg@10": 0.5, "turns": 2, "outcome/failed": 1 / 3}
     assert {name: logged[f"searchenv/{name}"] for name in figures} == pytest.approx(figures)
 
@@ -236,16 +238,71 @@ def luck(record):
 LUCK = iter(range(100))
 
 
-def test_the_launch_line_trains_a_model_on_its_own_samples(export, model, tmp_path, monkeypatch):
+def launch(monkeypatch, module, *flags):
+    monkeypatch.setattr(sys, "argv", [module, *map(str, flags)])
+    monkeypatch.delitem(sys.modules, f"{module}.__main__", raising=False)
+    runpy.run_module(module, run_name="__main__")
+
+
+def attention(folder):
+    """As `eval --model` loads it."""
+    return searchenv.engine("transformers", folder).module.model.layers[0].self_attn.v_proj.weight
+
+
+@pytest.mark.parametrize("use_peft", [False, True])
+def test_the_launch_line_resumes_keeps_two_checkpoints_and_leaves_a_model(
+    export, model, tmp_path, monkeypatch, use_peft
+):
     folder = export(max_turns=2, max_turn_tokens=6, reward="tests.adapters.test_trl:luck")
-    flags = ["--max_steps", "2", "--eval_strategy", "no", "--searchenv_run", str(tmp_path / "saved")]
-    monkeypatch.setattr(sys, "argv", ["searchenv_trl", *arguments(folder, group=2), *flags])
-    monkeypatch.delitem(sys.modules, "searchenv_trl.__main__")
-    runpy.run_module("searchenv_trl", run_name="__main__")
-    load = transformers.AutoModelForCausalLM.from_pretrained
-    assert not torch.equal(load(model).lm_head.weight, load(folder / "checkpoints").lm_head.weight)
-    saved = list(searchenv.Run(tmp_path / "saved" / "train"))
-    assert [(t.draw.step, len(t.spans)) for t in saved] == [(0, 2)] * 2 + [(1, 2)] * 2
+    flags = [*arguments(folder, group=2), "--eval_strategy", "no", "--searchenv_run", tmp_path / "saved"]
+    flags += ["--save_strategy", "steps", "--save_steps", 1, "--use_peft", use_peft]
+    launch(monkeypatch, "searchenv_trl", *flags, "--max_steps", 2)
+    first = attention(folder / "model").clone()
+    assert (
+        not torch.equal(attention(model), first) and not (folder / "model" / "adapter_config.json").exists()
+    )
+    assert use_peft or torch.equal(attention(folder / "checkpoints"), first)
+
+    (folder / "checkpoints" / "checkpoint-3").mkdir()  # as a kill leaves it
+    launch(monkeypatch, "searchenv_trl", *flags, "--max_steps", 4)
+    assert not torch.equal(attention(folder / "model"), first)
+    assert sorted(each.name for each in folder.glob("checkpoints/checkpoint-*")) == [
+        "checkpoint-3",
+        "checkpoint-4",
+    ]
+    saved = searchenv.Run(tmp_path / "saved" / "train")
+    assert sorted((t.draw.step, len(t.spans)) for t in saved) == [(step // 2, 2) for step in range(8)]
+
+
+def test_sampling_stops_on_every_id_that_ends_a_turn(export):
+    folder = export(max_turns=1, max_turn_tokens=200, stop_token_ids=list(range(100, 300)))
+    trainer = build(arguments(folder, group=2))
+    ids, _, _ = trainer._generate_single_turn([[5, 6]] * 8, None, {}, 1)
+    stops = set(trainer.rollout_func.worker.env.chat.stop_token_ids)
+    assert all(turn[-1] in stops and stops.isdisjoint(turn[:-1]) for turn in ids)
+    assert max(map(len, ids)) < 50
+
+
+@pytest.fixture
+def warm_up(musique, model, tmp_path):
+    teach = ["eval", musique, "--policy", "follow", "--limit", "6", "--out", str(tmp_path / "run")]
+    given = ["--model", model, "--run", str(tmp_path / "run"), "--out", str(tmp_path / "warm")]
+    assert main(teach) == 0 and main(["export", musique, "--trainer", "sft", *given]) == 0
+    _, module, *own = launch_arguments(tmp_path / "warm")
+    return module, *own, "--use_cpu", "true", "--bf16", "false", "--max_steps", "1", "--warmup_steps", "0"
+
+
+def test_the_warm_up_trains_on_whole_rows_and_leaves_a_model(warm_up, model, tmp_path, monkeypatch):
+    trainer = sft.build(warm_up[1:])
+    rows = [json.loads(line) for line in (tmp_path / "warm" / "train.jsonl").read_text().splitlines()]
+    assert min(len(row["labels"]) for row in rows) > 1024  # where TRL would cut them
+    batches = [(b["input_ids"][0].tolist(), b["labels"][0].tolist()) for b in trainer.get_train_dataloader()]
+    assert sorted(batches) == sorted((row["input_ids"], row["labels"]) for row in rows)
+
+    launch(monkeypatch, *warm_up, "--gradient_accumulation_steps", 1)
+    assert not torch.equal(attention(model), attention(tmp_path / "warm" / "model"))
+    with pytest.raises(SystemExit, match="max_length must be at least"):
+        launch(monkeypatch, *warm_up, "--max_length", 1024)
 
 
 def test_a_users_own_trainer_works_inside_a_notebooks_event_loop(export, model, tmp_path):

@@ -6,7 +6,14 @@ num_train_epochs: 10
 num_generations: 8
 num_generations_eval: 1
 per_device_train_batch_size: 1
-per_device_eval_batch_size: 8
+
+# The group's mean is the baseline, advantages are not rescaled, and every token weighs the same.
+loss_type: dapo
+scale_rewards: none
+beta: 0.0
+epsilon: 0.2
+num_iterations: 1
+temperature: 1.0
 
 use_vllm: true
 vllm_mode: colocate
@@ -16,6 +23,8 @@ vllm_importance_sampling_mode: token_truncate
 
 eval_strategy: steps
 eval_steps: 20
+resume_from_checkpoint: latest
 save_steps: 20
+save_total_limit: 2
 logging_steps: 1
 report_to: none

@@ -53,7 +53,7 @@ class Rollout:
         return [trajectory.reward for trajectory in self._last]
 
     def check(self, trainer: Any) -> None:
-        """Refuse, by name, a setting that would make the masks, rewards or budgets wrong."""
+        """Refuse, by name, a setting that would make the masks, rewards or budgets wrong. Stop on our ids."""
         args, turn = trainer.args, self.worker.env.config.peak("max_turn_tokens")
         longest = self.worker.env.config.peak("max_tokens")
         is_truncated = args.top_p < 1 or args.top_k or args.min_p
@@ -82,6 +82,9 @@ class Rollout:
             if is_refused:
                 raise ConfigError(message)
         self.worker.check_tokenizer(getattr(trainer.processing_class, "tokenizer", trainer.processing_class))
+        # Each of TRL's engines holds this list. A base model's has no end of turn, and would sample on.
+        stops = trainer.eos_token_ids
+        stops += [id for id in self.worker.env.chat.stop_token_ids if id not in stops]
 
     async def _play(self, rows: list[Row], trainer: Any) -> list[Trajectory]:
         step = trainer.state.global_step

@@ -10,11 +10,14 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import Any
 
+from searchenv.analysis.audit.leaks import wording
 from searchenv.chat.calls import END_THINK
 from searchenv.chat.format import ChatFormat
 from searchenv.core.data import Task
-from searchenv.core.errors import DataError, OutageError
+from searchenv.core.errors import ConfigError, DataError, OutageError
 from searchenv.core.record import Call, Message, Outcome, Trajectory
+from searchenv.core.splits import role_of
+from searchenv.core.text import well_formed
 from searchenv.envs.environment import Environment
 from searchenv.envs.tokens import Sample, TokenEpisode
 from searchenv.episode.episode import Episode
@@ -23,21 +26,48 @@ from searchenv.obfuscation.entities import NOBODY, map_strings
 from searchenv.rollout.loop import play
 from searchenv.rollout.runs import Place, Run
 from searchenv.trainers.job import Job
-from searchenv.trainers.splits import VALIDATION
+from searchenv.trainers.writers import trl
 
-TESTED: dict[str, str] = {}
+TESTED = trl.TESTED  # whose SFTTrainer the launch line runs
 VERSION = 1
+BATCH_SIZE = 16
 THINK = "<think>"
 NO_LOSS = -100  # the label that transformers ignores
 
 
 def write(job: Job) -> None:
+    if job.asynchronous or job.nodes > 1:
+        flag = "--async" if job.asynchronous else "--nodes"
+        raise ConfigError(
+            f"{flag}: a warm-up samples nothing and runs on one machine; --gpus is its only option"
+        )
+    job.write_config()
+    job.write_rows("validation.jsonl", job.rows(validation=True))  # for `eval`
+    figures, gpus = _write_episodes(job), job.gpus or 1
+    kept = {name: job.figures[name] for name in ("validation", "validation_from")}
+    job.figures = figures | kept | {"weights": job.path("model")}
+    settings = {
+        "train_file": job.path("train.jsonl"),
+        "model_name_or_path": job.model,
+        "output_dir": job.path("checkpoints"),
+        "searchenv_weights": job.figures["weights"],
+        "seed": job.seed,
+        "max_length": figures["longest"],  # TRL would cut rows at 1,024 ids, and a report is at the end
+        "gradient_accumulation_steps": max(BATCH_SIZE // gpus, 1),
+    }
+    recipe = job.write_recipe("sft.yaml", "searchenv_trl.sft", settings)
+    ranks = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={gpus}"] if gpus > 1 else []
+    job.write_launch(["python", *ranks, "-m", "searchenv_trl.sft"], ["--config", recipe])
+
+
+def _write_episodes(job: Job) -> dict[str, Any]:
     assert job.run is not None
-    run, left_out, rewards = Run(job.run), Counter[str](), []
-    held, trained = {task.question for task in job.splits.validation}, {task.id for task in job.splits.train}
+    run, left_out, rewards, lengths = Run(job.run), Counter[str](), [], []
+    trained = {task.id for task in job.splits.train}
 
     def is_held(task: Task) -> bool:
-        return task.id not in trained and (task.question in held or task.split in VALIDATION)
+        is_reserved = task.id not in trained and role_of(task.split) in ("validation", "test")
+        return is_reserved or wording(task.question) in job.splits.held
 
     def rows() -> Iterator[dict[str, Any]]:
         with asyncio.Runner() as runner:
@@ -50,19 +80,25 @@ def write(job: Job) -> None:
                 for segment in trajectory.segments:
                     pairs = zip(segment.ids, segment.mask, strict=True)
                     labels = [id if sampled else NO_LOSS for id, sampled in pairs]
+                    lengths.append(len(labels))
                     yield {
                         "version": VERSION,
                         "task": trajectory.task.id,
+                        "question": well_formed(trajectory.task.question),
                         "input_ids": segment.ids,
                         "labels": labels,
                     }
 
-    job.write_config()
     job.write_rows("train.jsonl", rows())
     if not rewards:
         reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items()) or "it is empty"
         raise DataError(f"run {run.folder} has no episode to learn from: {reasons}")
-    job.figures = {"episodes": len(rewards), "reward": fmean(rewards), "left_out": dict(left_out)}
+    return {
+        "episodes": len(rewards),
+        "reward": fmean(rewards),
+        "left_out": dict(left_out),
+        "longest": max(lengths),
+    }
 
 
 def _best(

@@ -6,19 +6,26 @@ from searchenv.trainers.job import Job
 TESTED = {"trl": "1.20.0"}
 
 GROUP = 8  # the recipe's num_generations
+VALIDATED_TOKENS = 2**19  # TRL plays a batch of validation tasks in step, then scores it in one forward pass
 
 
 def write(job: Job) -> None:
     if any(tool.name == "prune" for tool in job.env.tools):
         raise ConfigError("TRL trains on one sequence for each episode, so it cannot use the prune tool")
+    if job.asynchronous or job.nodes > 1 or (job.gpus or 1) > 1:
+        flag = "--async" if job.asynchronous else "--nodes" if job.nodes > 1 else "--gpus"
+        raise ConfigError(f"{flag}: TRL plays episodes in step, in one process; use verl, SkyRL or prime-rl")
+    job.figures["weights"] = job.path("model")
     settings = {
         "searchenv_config": job.write_config(),
         "train_file": job.write_rows("train.jsonl", _prompts(job, False)),
         "validation_file": job.write_rows("validation.jsonl", _prompts(job, True)),
         "model_name_or_path": job.model,
         "output_dir": job.path("checkpoints"),
+        "searchenv_weights": job.figures["weights"],
         "seed": job.seed,
         "gradient_accumulation_steps": job.batch_size * GROUP,
+        "per_device_eval_batch_size": min(max(VALIDATED_TOKENS // job.max_tokens, 1), 256),
         "max_completion_length": job.env.config.peak("max_turn_tokens"),
         "vllm_max_model_length": job.max_tokens,
     }

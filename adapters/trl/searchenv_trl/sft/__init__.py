@@ -1,0 +1,1 @@
+"""The supervised warm-up that `searchenv export --trainer sft` launches."""

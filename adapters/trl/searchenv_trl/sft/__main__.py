@@ -1,0 +1,39 @@
+"""`python -m searchenv_trl.sft --config sft.yaml`: TRL's `SFTTrainer` on an export's ids, none cut."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trl import ModelConfig, SFTConfig, SFTTrainer, TrlParser, get_peft_config, get_quantization_config
+
+from searchenv import ConfigError
+from searchenv_trl.launching import dataset, launch, loading
+
+
+@dataclass
+class WarmUpArguments:
+    train_file: str
+    searchenv_weights: str | None = None
+
+
+def build(arguments: Sequence[str]) -> SFTTrainer:
+    ours, args, model = TrlParser((WarmUpArguments, SFTConfig, ModelConfig)).parse_args_and_config(
+        list(arguments)
+    )
+    rows = dataset(ours.train_file, "input_ids", "labels")
+    longest = max(map(len, rows["input_ids"]))
+    if (args.max_length or longest) < longest:
+        raise ConfigError(f"max_length must be at least {longest}, or the longest rows lose their reports")
+    args.model_init_kwargs = loading(model, args)
+    trainer = SFTTrainer(
+        model=model.model_name_or_path,
+        args=args,
+        train_dataset=rows,
+        peft_config=get_peft_config(model),
+        quantization_config=get_quantization_config(model),
+    )
+    trainer.searchenv_weights = ours.searchenv_weights
+    return trainer
+
+
+if __name__ == "__main__":
+    launch(build)
