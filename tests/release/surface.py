@@ -33,6 +33,7 @@ HANDED_OUT = {
     "a chat format": "searchenv.chat.format:ChatFormat",
     "a draw": "searchenv.core.record:Draw",
     "a Gymnasium environment": "searchenv.envs.gym:GymEnv",
+    "a ledger": "searchenv.tools.ledger:Ledger",
     "a macro-step": "searchenv.rollout.macro:MacroStep",
     "a proposal": "searchenv.synthesis.selfplay:Proposal",
     "a span": "searchenv.core.record:Span",
@@ -62,7 +63,8 @@ ENTRY_POINTS = ("searchenv_verl.loop:SearchLoop", "searchenv_verl.sampler:sample
 # Only an environment makes these, so their constructors are not public.
 MADE_FOR_USERS = ("Backend", "Context", "Episode", "TokenEpisode")
 # The docs have these words, but not as these attributes.
-INTERNAL = {"Environment.sources", "Episode.ledger", "Indexed.record", "Run.load", "Updated.record"}
+INTERNAL = {"Environment.sources", "Indexed.record", "Run.load", "Updated.record"}
+INTERNAL |= {"Ledger.copy", "Ledger.mint", "Ledger.read", "Ledger.seen"}
 
 ROOT = Path(searchenv.__file__).parents[1]
 
