@@ -10,6 +10,7 @@ from rich.table import Table
 from searchenv.analysis.evaluation import COSTS, RANKING, systems
 from searchenv.cli._output import out, print_json, report
 from searchenv.core.errors import DataError
+from searchenv.rollout.diagnostics import BY_KIND
 from searchenv.rollout.runs import Run
 
 RunName = Annotated[str, typer.Argument(help="A run folder, or FOLDER@STEP for one training step of it.")]
@@ -42,9 +43,11 @@ def show(figures: Mapping[str, Any], as_json: bool) -> None:
     estimated = figures["intervals"].keys() - {*RANKING, *COSTS, "ndcg"}
     lines |= {name: cell(name) for name in figures["intervals"] if name in estimated and "/" not in name}
     lines |= {name: value for name, value in figures.items() if name.endswith("/reward")}  # of each member
-    others = (*COSTS, "seconds", "format_errors", "invented_ids", "engine", "token_exact", "backend")
-    lines |= {name: figures[name] for name in (*others, "last_failure") if name in figures}
-    report(lines | figures["diagnostics"], as_json=False)
+    lines |= {name: figures[name] for name in (*COSTS, "seconds", "format_errors") if name in figures}
+    diagnostics = dict(figures["diagnostics"])
+    lines |= {f"  {kind}": count for kind, name in BY_KIND.items() if (count := diagnostics.pop(name, 0))}
+    others = ("invented_ids", "engine", "token_exact", "backend", "last_failure")
+    report(lines | {name: figures[name] for name in others if name in figures} | diagnostics, as_json=False)
     for warning in figures["warnings"].values():
         out.print(f"note: {warning}", style="yellow", soft_wrap=True)
 

@@ -4,6 +4,20 @@ The user's mistake (`UsageError`) stops the program with one line. The model's m
 an observation. Our failure (`Failure`) ends the episode with no reward.
 """
 
+from enum import StrEnum
+
+
+class Mistake(StrEnum):
+    """The kinds of format error. Each is declared where it arises, and every format error has exactly one."""
+
+    CUT_OFF = "cut_off"
+    NO_CALL = "no_call"
+    BAD_JSON = "bad_json"  # a call that cannot be parsed, whatever its format
+    UNKNOWN_TOOL = "unknown_tool"
+    BAD_ARGUMENT = "bad_argument"
+    INVENTED_ID = "invented_id"
+    NOT_ALLOWED = "not_allowed"  # a call that the turn's rules did not let run
+
 
 class SearchEnvError(Exception):
     """Base of every error that searchenv raises."""
@@ -31,6 +45,14 @@ class ChatFormatError(UsageError):
 
 class ToolError(SearchEnvError):
     """The model's mistake. Raised in a tool, its message is the reply and the episode goes on."""
+
+
+class FormatError(ToolError):
+    """A mistake that names its kind. Any other `ToolError` is a tool's refusal of its arguments."""
+
+    def __init__(self, kind: Mistake, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class Failure(SearchEnvError):

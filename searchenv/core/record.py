@@ -42,6 +42,8 @@ class Record:
         invented_ids: Reported ids that had never been shown.
         format_errors: Rejected calls, invented ids, and turns that were cut off or had no call.
         state: What the tools kept in `Context.state`.
+        format_error_kinds: `format_errors` by kind, without the kinds that did not occur. None if the episode
+            was begun by a release that did not count them.
     """
 
     task: Task
@@ -60,6 +62,7 @@ class Record:
     sampled_tokens: int = 0
     observed_tokens: int = 0
     state: dict[str, Any] = field(default_factory=dict)
+    format_error_kinds: dict[str, int] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +131,7 @@ class Trajectory:
         real_names: The real word for each stand-in name that the policy saw.
         seconds: Wall time from first turn to last, waits included. `play` sets it.
         reencoded_turns: How many turns' ids a decode and re-encode would change. `play` sets it.
+        memorised_queries: How many queries singled out a target by words that nothing had shown, if known.
     """
 
     record: Record
@@ -143,6 +147,7 @@ class Trajectory:
     spans: list[Span] = field(default_factory=list)
     seconds: float | None = field(default=None, compare=False)
     reencoded_turns: int | None = field(default=None, compare=False)
+    memorised_queries: int | None = field(default=None, compare=False)
 
     @property
     def task(self) -> Task:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_jsonable_python
 
 from searchenv.core.data import Document
-from searchenv.core.errors import ConfigError, ToolError
+from searchenv.core.errors import ConfigError, FormatError, Mistake, ToolError
 from searchenv.core.record import Call
 from searchenv.core.text import shorten, well_formed
 from searchenv.episode.concurrency import overlapped
@@ -25,6 +25,7 @@ class Result(NamedTuple):
     call: Call
     reply: Reply
     effect: Finish | Forget | None = None
+    mistake: Mistake | None = None
 
 
 async def run_calls(
@@ -47,15 +48,15 @@ async def run_calls(
         record = Call(turn, tool.name if tool else well_formed(shorten(call.name, 40)), {})
         try:
             if call.error:
-                raise ToolError(call.error)
+                raise FormatError(Mistake.BAD_JSON, call.error)
             if tool is None:
-                raise ToolError(f"no such tool; the tools are {', '.join(tools)}")
+                raise FormatError(Mistake.UNKNOWN_TOOL, f"no such tool; the tools are {', '.join(tools)}")
             if index >= context.config.max_calls:
-                raise ToolError(f"not run; a turn takes at most {context.config.max_calls} calls")
+                raise _not_run(f"a turn takes at most {context.config.max_calls} calls")
             if only and call.name not in only:
-                raise ToolError(f"not run; there is room only for {' or '.join(only)}")
+                raise _not_run(f"there is room only for {' or '.join(only)}")
             if tool.final and index not in may_finish:
-                raise ToolError("not run; call it alone, once you have seen the other results")
+                raise _not_run("call it alone, once you have seen the other results")
             arguments = tool.bind(call.arguments)
             if disguise:
                 arguments |= {
@@ -66,10 +67,16 @@ async def run_calls(
         except ToolError as mistake:
             record.error = well_formed(shorten(str(mistake), LONGEST_ERROR))
             name = call.name if tool else disguise.show(reveal(shorten(call.name, 40)))
-            return Result(record, [f"{ERROR} {name or 'a call'}: {disguise.show_message(record.error)}"])
+            reply = f"{ERROR} {name or 'a call'}: {disguise.show_message(record.error)}"
+            kind = mistake.kind if isinstance(mistake, FormatError) else Mistake.BAD_ARGUMENT
+            return Result(record, [reply], mistake=kind)
 
     starts = [partial(run, index, call) for index, call in enumerate(calls)]
     return await overlapped(starts, will_wait=not getattr(context.backend, "answers_at_once", False))
+
+
+def _not_run(reason: str) -> FormatError:
+    return FormatError(Mistake.NOT_ALLOWED, f"not run; {reason}")
 
 
 def _result(call: Call, tool: Tool, value: Any, disguise: Disguise) -> Result:

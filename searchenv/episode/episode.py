@@ -10,12 +10,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from searchenv.core.errors import ConfigError, Failure, UsageError, describe
+from searchenv.core.errors import ConfigError, Failure, Mistake, UsageError, describe
 from searchenv.core.record import Message, Outcome, Record, Trajectory
 from searchenv.episode import notices
 from searchenv.episode.calls import Result, run_calls
 from searchenv.episode.fitting import Draft, fit, join
 from searchenv.episode.history import History
+from searchenv.episode.memorisation import memorised_queries
 from searchenv.episode.meter import Meter
 from searchenv.episode.setup import Setup
 from searchenv.episode.turn import ToolCall, Turn
@@ -51,7 +52,7 @@ class Episode:
             config.reserved_tokens if self._prune else SHORTEST_TURN, config.max_turn_tokens
         )
 
-        self.record = Record(setup.task, config.max_turns, config.max_tokens)
+        self.record = Record(setup.task, config.max_turns, config.max_tokens, format_error_kinds={})
         self.ledger = Ledger(setup.mint)
         self.history = History(setup.system_prompt, setup.escape(setup.question).strip())
         self.used_tokens = self.record.prompt_tokens = meter.prompt(self.messages, self.tools)
@@ -99,6 +100,7 @@ class Episode:
             aliases=self.ledger.aliases,
             failure=describe(self.failure) if self.failure else None,
             real_names=setup.disguise.key(m["content"] for m in messages if m["role"] in ("user", "tool")),
+            memorised_queries=None if self.failure else memorised_queries(setup, self.record, self.history),
         )
 
     def reveal(self, argument: str) -> str:
@@ -151,12 +153,15 @@ class Episode:
 
         results = [] if turn.cut_off else await self._run(turn.calls)
         record.calls += [result.call for result in results]
-        record.format_errors += sum(result.call.error is not None for result in results) if results else 1
+        if not results:
+            self._count(Mistake.CUT_OFF if turn.cut_off else Mistake.NO_CALL)
+        for mistake in filter(None, (result.mistake for result in results)):
+            self._count(mistake)
         for result in results:
             if isinstance(finish := result.effect, Finish):
                 record.ranking, record.answer = list(finish.ranking), finish.answer
                 record.invented_ids = finish.invented
-                record.format_errors += finish.invented
+                self._count(Mistake.INVENTED_ID, finish.invented)
                 return await self._end(Outcome.REPORTED)
         if self.is_last_turn:
             out_of_turns = record.turns >= self.config.max_turns
@@ -178,6 +183,11 @@ class Episode:
         record.observed_tokens += draft.tokens + turn.cut_off
         record.shown, record.read = list(self.ledger.aliases), list(self.ledger.read)
         return self.history.add_reply(draft.contents, ids, draft.blocks if self._prune else None)
+
+    def _count(self, mistake: Mistake, times: int = 1) -> None:
+        self.record.format_errors += times
+        if times and (kinds := self.record.format_error_kinds) is not None:
+            kinds[mistake.value] = kinds.get(mistake.value, 0) + times
 
     async def _run(self, calls: Sequence[ToolCall]) -> list[Result]:
         setup = self.setup

@@ -10,10 +10,13 @@ from statistics import correlation, fmean
 
 from searchenv.chat.format import ChatFormat
 from searchenv.core.data import Fact
+from searchenv.core.errors import Mistake
 from searchenv.core.record import Record, Trajectory
+from searchenv.episode.memorisation import queries
 
 UNLIKELY = -15.0  # a log-probability; ids that were re-tokenised tend to lie near -20
 MISSES = ("never_retrieved", "shown_unread", "read_unreported")
+BY_KIND = {mistake: f"format_errors/{mistake}" for mistake in Mistake}
 
 
 def diagnose(trajectories: Iterable[Trajectory]) -> dict[str, float]:
@@ -37,6 +40,10 @@ def of_episode(trajectory: Trajectory) -> dict[str, float]:
         figures["reported_per_gold"] = len(record.ranking) / len(gold)
         figures |= {f"gold_{miss}": counts[miss] / len(gold) for miss in MISSES}
     figures["repeated_queries"] = float(repeated_queries(record))
+    if trajectory.memorised_queries is not None and (asked := queries(record)):
+        figures["memorised_queries"] = trajectory.memorised_queries / len(asked)
+    if (kinds := record.format_error_kinds) is not None:
+        figures |= {name: float(kinds.get(mistake, 0)) for mistake, name in BY_KIND.items()}
     if turns := list(sampled_logprobs(trajectory)):
         unlikely = sum(value < UNLIKELY for turn in turns if min(turn) < UNLIKELY for value in turn)
         figures["unlikely_tokens"] = unlikely / sum(map(len, turns))

@@ -7,7 +7,7 @@ from typing import Any
 from searchenv.backends.protocol import Backend, capabilities_of
 from searchenv.core.config import EnvConfig
 from searchenv.core.data import Document
-from searchenv.core.errors import BackendError, ToolError
+from searchenv.core.errors import BackendError, FormatError, Mistake, ToolError
 from searchenv.core.text import shorten
 from searchenv.obfuscation.entities import Disguise
 from searchenv.tools.ledger import Ledger
@@ -78,5 +78,5 @@ class Context:
 
     def _real_id(self, id: str) -> str:
         if (real := self._ledger.real_id(id)) is None:
-            raise ToolError(f"no result has had the id {shorten(id, 30)!r}")
+            raise FormatError(Mistake.INVENTED_ID, f"no result has had the id {shorten(id, 30)!r}")
         return real

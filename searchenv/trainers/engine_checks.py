@@ -1,13 +1,23 @@
-"""The checks of `searchenv doctor` that sample from a model. Together they make three short requests."""
+"""The checks of `searchenv doctor` that sample from a model. Together they make ten requests at most."""
 
+import asyncio
+from collections import Counter
+
+from searchenv.analysis.alarms import REMEDIES
 from searchenv.core.config import EnvConfig
-from searchenv.core.errors import ConfigError
+from searchenv.core.data import Task
+from searchenv.core.errors import ConfigError, Mistake, describe
 from searchenv.envs.environment import Environment
+from searchenv.envs.tokens import Sample, TokenEpisode
+from searchenv.episode.episode import Episode
 from searchenv.episode.turn import ToolCall
 from searchenv.rollout.engines.base import Engine, Request, TokenEngine
+from searchenv.rollout.loop import advance
 from searchenv.trainers.findings import Finding, fail, ok, skip, warn
 
 PROBE_TOKENS, TURN_TOKENS = 24, 1024
+PLAYED_TASKS, PLAYED_TURNS = 4, 2
+TOLERATED_ERRORS = 0.25  # in a turn
 
 
 def serving(engine: Engine, config: EnvConfig) -> Finding:
@@ -54,20 +64,43 @@ async def exact_ids(engine: Engine, env: Environment) -> Finding:
 
 
 async def calls(engine: Engine, env: Environment) -> Finding:
-    if isinstance(engine, TokenEngine):
-        if env.config.tokenizer is None:
-            return skip("needs the template check to pass")
-        episode = env.token_episode(env.tasks[0])
+    """Plays the opening turns of a few tasks, and counts their format errors by kind."""
+    if isinstance(engine, TokenEngine) and env.config.tokenizer is None:
+        return skip("needs the template check to pass")
+    episodes = await asyncio.gather(*(_opening(engine, env, task) for task in env.tasks[:PLAYED_TASKS]))
+    if failure := next((episode.failure for episode in episodes if episode.failure), None):
+        return fail(describe(failure), "mend that engine, tool or back end")
+    records = [episode.record for episode in episodes]
+    kinds = sum((Counter(record.format_error_kinds) for record in records), Counter[str]())
+    turns = sum(record.turns for record in records)
+    called = [call.name for record in records for call in record.calls if call.error is None]
+    counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common()) or "none"
+    detail = f"called {called[0]}" if called else "made no valid call"
+    detail = f"the model {detail}; format errors in {turns} turn(s): {counts}"
+    if kinds.total() <= TOLERATED_ERRORS * turns:
+        return ok(detail)
+    commonest = Mistake(kinds.most_common(1)[0][0])
+    fix = REMEDIES[commonest]
+    if commonest is Mistake.NO_CALL and not isinstance(engine, TokenEngine):
+        fix = "turn on the server's parser of tool calls"
+    if commonest is Mistake.CUT_OFF and isinstance(engine, TokenEngine):
+        detail += f" (this check allows a turn {TURN_TOKENS} tokens at most)"
+    elif not called:
+        detail += f"; it wrote {str(episodes[0].history.exchanges[-1].turn.get('content'))[-120:]!r}"
+    return warn(detail, fix)
+
+
+async def _opening(engine: Engine, env: Environment, task: Task) -> Episode:
+    if not isinstance(engine, TokenEngine):
+        await advance(messages := env.episode(task), engine, PLAYED_TURNS)
+        return messages
+
+    async def briefly(episode: TokenEpisode) -> Sample:
         limit = min(episode.max_new_tokens, TURN_TOKENS)
-        sample = await engine.generate(Request(episode.context, limit, episode.stop_token_ids, 0))
-        turn, fix = env.chat.read(list(sample.ids)), "warm the model up on `searchenv export --trainer sft`"
-    else:
-        turn, fix = await engine(env.episode(env.tasks[0])), "turn on the server's parser of tool calls"
-    if called := [call.name for call in turn.calls if not call.error]:
-        return ok(f"the model called {called[0]}")
-    if turn.cut_off:
-        return warn(f"the model made no call in {turn.tokens} tokens", "leave it room in max_turn_tokens")
-    return warn(f"the model made no valid call: {str((turn.message or {}).get('content'))[-120:]!r}", fix)
+        return await engine.generate(Request(episode.context, limit, episode.stop_token_ids, 0))
+
+    await advance(tokens := env.token_episode(task), briefly, PLAYED_TURNS)
+    return tokens.episode
 
 
 def _letters(text: str, added: dict[str, int]) -> str:

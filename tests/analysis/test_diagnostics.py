@@ -6,6 +6,7 @@ import searchenv
 from searchenv import Task
 from searchenv.analysis import alarms
 from searchenv.analysis.evaluation import Evaluation
+from searchenv.rollout.diagnostics import BY_KIND
 from tests.analysis.playing import planned, play
 from tests.support import call, over, report, search, spelled
 
@@ -54,6 +55,7 @@ def examined(env, siblings, logprob=lambda _: -0.5, **options):
 def test_a_clean_run_measures_everything_and_warns_of_nothing(env):
     figures = examined(env, CLEAN)
     limited = alarms._ABOVE.keys() | alarms._BELOW.keys()
+    limited.remove("memorised_queries")  # it needs an index, and has tests of its own
     assert figures["warnings"] == {} and limited <= figures.keys()
     assert limited == {*FAULTS, "unlikely_tokens", "reencoded_turns"}  # each is planted below
 
@@ -97,4 +99,4 @@ def test_the_covariance_is_the_mean_of_advantage_times_length_within_each_visit(
 def test_what_an_episode_gives_no_evidence_for_is_absent(demo_corpus):
     env = over(demo_corpus, *"abcdef", reward={})
     (group,) = play(env, planned(lambda *_: CLEAN[0]), [Task("t", "Which?")])
-    assert searchenv.diagnose(group) == {"repeated_queries": 0}
+    assert searchenv.diagnose(group) == dict.fromkeys(["repeated_queries", *BY_KIND.values()], 0)

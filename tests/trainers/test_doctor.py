@@ -7,7 +7,7 @@ import searchenv
 from searchenv.cli import main
 from searchenv.trainers.writers import writer
 from tests.rollout.engines.doubles import Hosted, SGLang, VLlm
-from tests.support import search
+from tests.support import call, search
 
 
 @pytest.fixture
@@ -91,9 +91,9 @@ def test_an_untested_trainer_fails_if_it_is_named_and_else_warns(doctor, monkeyp
 
 @pytest.mark.parametrize("kind", [VLlm, SGLang])
 def test_an_engine_is_checked_for_exact_ids(doctor, chat, kind):
-    call, end = chat.write([search("lens")]), chat.stop_token_ids[0]
+    good, end = chat.write([search("lens")]), chat.stop_token_ids[0]
 
-    def faults(ending=(end,), first=call, **changes):
+    def faults(ending=(end,), first=good, **changes):
         def model(context):
             return list(ending if chat.codec.decode(context).endswith("</tool_call>") else first)
 
@@ -108,6 +108,23 @@ def test_an_engine_is_checked_for_exact_ids(doctor, chat, kind):
     assert "sampled from" in faults(faults=[kind.drop_from_prompt])
     assert "ended a turn at id 70" in faults(ending=[70])
     assert "warn: the model made no valid call" in faults(first=[70, end])
+
+
+@pytest.mark.parametrize(
+    ("kind", "fix", "turn"),
+    [
+        ("cut_off", "max_turn_tokens", lambda chat: [70] * 30),
+        ("no_call", "call_format", lambda chat: chat.write([], "Hello.")),
+        ("bad_json", "call_format", lambda chat: chat.write([], "<tool_call>{</tool_call>")),
+        ("unknown_tool", "names no other tool", lambda chat: chat.write([call("browse")])),
+        ("bad_argument", "searchenv view", lambda chat: chat.write([call("search")])),
+        ("invented_id", "alias_length", lambda chat: chat.write([call("read", id="1")])),
+    ],
+)
+def test_a_models_format_errors_are_counted_by_kind(doctor, chat, kind, fix, turn):
+    with VLlm(lambda _: turn(chat), decode=chat.codec.decode).serving() as url:
+        found = doctor("--engine", url, max_turn_tokens=20 if kind == "cut_off" else 200)["calls"]
+    assert found.startswith("warn") and f"in 6 turn(s): 6 {kind}" in found and fix in found
 
 
 def test_a_chat_api_is_marked_as_not_exact(doctor):

@@ -25,7 +25,7 @@ from searchenv.core.hashing import derive_seed
 from searchenv.core.record import Trajectory
 from searchenv.core.text import shorten
 from searchenv.envs.handles import chat_of
-from searchenv.rollout.diagnostics import of_episode, of_group
+from searchenv.rollout.diagnostics import BY_KIND, of_episode, of_group
 from searchenv.rollout.loop import advantages
 from searchenv.rollout.runs import Run, write_whole
 
@@ -37,7 +37,9 @@ EXAMPLES = 3  # groups held in full for each flag, beyond the sample
 
 _FLAGS = {
     "format_errors": "format error",
-    "invented_ids": "invented id",
+    **{name: kind.replace("_", " ") for kind, name in BY_KIND.items()},
+    "invented_ids": "invented id",  # all that an older run knows of the kinds
+    "memorised_queries": "memorised query",
     "repeated_queries": "repeated query",
     "gold_never_retrieved": "gold never retrieved",
     "gold_shown_unread": "gold shown, unread",
@@ -133,7 +135,7 @@ def _rows(number: int, group: list[Trajectory]) -> list[dict[str, Any]]:
                 "advantage": None if trajectory.failed else round(advantage, 4),
                 "turns": record.turns,
                 "tokens": record.sampled_tokens,
-                "flags": [label for name, label in _FLAGS.items() if signs.get(name)],
+                "flags": list(dict.fromkeys(label for name, label in _FLAGS.items() if signs.get(name))),
             }
             | {name: value and round(value, 4) for name, value in _scores(trajectory).items()}
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from searchenv.backends.analysis import query_terms
 from searchenv.backends.fusion import fuse, fusion_depth
 from searchenv.backends.local.bm25 import Bm25
 from searchenv.backends.local.fields import Fields
@@ -24,6 +25,8 @@ from searchenv.core.sync import may_block
 
 # Below this size a BM25 search is over sooner than a hand-off to another thread.
 INLINE_DOCUMENTS = 200_000
+# Words single a document out if all that have them fit a page of results, and are few for the corpus's size.
+RARE_DOCUMENTS, RARE_SHARE = 5, 0.005
 
 
 class LocalBackend:
@@ -99,6 +102,15 @@ class LocalBackend:
     def check_filters(self, fields: Mapping[str, FieldKind]) -> None:
         """Raise `ConfigError` if no document has a usable value for one of `fields`."""
         self._fields.check(fields)
+
+    def singles_out(self, terms: Set[str], ids: Iterable[str]) -> bool:
+        """Whether one of these documents has some of the terms, which few others have together."""
+        most = min(RARE_DOCUMENTS, max(2, int(RARE_SHARE * len(self.store))))
+        for document in filter(None, map(self.store.get, ids)):
+            held = terms & set(query_terms(f"{document.title}\n{document.text}", self.capabilities.language))
+            if held and self._bm25.are_rare(held, most):
+                return True
+        return False
 
     def _rank(self, query: Query, vector: np.ndarray | None = None) -> Ranked:
         allowed = self._fields.allowed(query.filters)

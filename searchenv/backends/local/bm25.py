@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ MAX_TERMS = 128  # distinct terms in a query; its cost follows their postings
 PHRASE_CANDIDATES = 200
 HITS_PER_NAMED_RANK = 4  # naming a rank in a query costs about as much as fetching this many hits
 WRITER_HEAP_BYTES = 1_000_000_000
+LONGEST_INTERSECTION = 100_000  # postings of the rarest term
 
 
 def write_index(store: Store, folder: Path, language: str, advance: Callable[[int], None]) -> None:
@@ -65,6 +66,14 @@ class Bm25:
         if allowed is None:
             return list(self._stop_word_results(words, limit, None))
         return self._search_stop_words(words, limit, allowed)
+
+    def are_rare(self, terms: Collection[str], most: int) -> bool:
+        """Whether at most so many documents hold all of these terms. No, if finding out would be slow."""
+        rarest = min(self._searcher.doc_freq("words", term) for term in terms)
+        if rarest <= most or len(terms) == 1 or rarest > LONGEST_INTERSECTION:
+            return rarest <= most
+        every = tantivy.Query.boolean_query([(Occur.Must, self._term("words", term, 1)) for term in terms])
+        return len(self._searcher.search(every, most + 1, count=False).hits) <= most
 
     def _search(
         self, fields: Sequence[str], terms: Sequence[str], limit: int, allowed: np.ndarray | None
