@@ -65,10 +65,13 @@ def test_memorised_queries(benchmark, figures, request, tmp_path, monkeypatch, q
         found = {}
         for name, policy in policies.items():
             spent.clear()
+            started = time.process_time()
             groups = run_sync(searchenv.run_groups(env, policy, env.tasks[:TASKS]))
+            playing = time.process_time() - started - sum(spent)
             logged = searchenv.Worker.figures(each for (each,) in groups)
             found |= {name: logged["diagnostics/memorised_queries"], f"{name}_reward": logged["reward"]}
             found[f"{name}_cpu_ms"] = 1000 * sum(spent) / len(groups)
+            found[f"{name}_over_playing"] = sum(spent) / playing
         return found
 
     monkeypatch.setattr(episodes, "memorised_queries", timed)

@@ -6,6 +6,9 @@ end has no index in this process, there is no figure.
 
 import logging
 from functools import cache
+from itertools import groupby
+from operator import attrgetter, itemgetter
+from typing import Any
 
 from searchenv.backends.analysis import query_terms
 from searchenv.backends.protocol import capabilities_of
@@ -42,27 +45,41 @@ def _count(setup: Setup, record: Record, history: History) -> int:
     shown = set(record.shown)
     if not (targets := [id for fact in record.task.gold for id in fact.documents if id in shown]):
         return 0
-    language = capabilities_of(setup.backend).language
-    known, turns_read, count = set(query_terms(record.task.question, language)), 0, 0
-    for turn, text in queries(record):
-        if not (new := set(query_terms(text, language)) - known):
-            continue
-        if texts := _results(record, history, range(turns_read, turn)):
-            known.update(query_terms(" ".join([*texts, *setup.disguise.key(texts).values()]), language))
-        turns_read = turn
-        if new := new - known:
-            count += setup.backend.singles_out(new, targets)  # type: ignore[attr-defined]
+    backend: Any = setup.backend
+    language, disguise = capabilities_of(backend).language, setup.disguise
+
+    def terms(*texts: str) -> set[str]:
+        return set(query_terms(" ".join(texts), language))
+
+    asked, count = terms(record.task.question), 0
+    for turn, own in groupby(queries(record), itemgetter(0)):
+        results = _results(record, history, turn)
+        lowered, known = results.lower(), None
+        for _, text in own:
+            # Stemming every result would cost as much as the searches did. Few honest queries get that far.
+            words = zip(text.split(), disguise.show(text).lower().split(), strict=True)
+            new = terms(*(word for word, typed in words if not _has(lowered, typed))) - asked
+            if not (new and backend.singles_out(new, targets)):
+                continue
+            if known is None:
+                known = terms(results, *disguise.key([results]).values())
+            count += new.isdisjoint(known) or backend.singles_out(new - known, targets)
     return count
 
 
-def _results(record: Record, history: History, turns: range) -> list[str]:
-    """What these turns' calls showed, pruned or not. An error may only echo the policy, so it is left out."""
+def _results(record: Record, history: History, before: int) -> str:
+    """What earlier turns showed, pruned or not. An error may only echo the policy, so it is left out."""
     texts = []
-    for turn in turns:
-        calls = (call for call in record.calls if call.turn == turn)
+    for turn, calls in groupby((call for call in record.calls if call.turn < before), attrgetter("turn")):
         replies = zip(calls, history.exchanges[turn].reply, strict=False)
         texts += [reply["content"] for call, reply in replies if call.error is None]
-    return texts
+    return "\n".join(texts)
+
+
+def _has(text: str, word: str) -> bool:
+    """Whether the word's first occurrence stands alone. A wrong no costs only time."""
+    end = (at := text.find(word)) + len(word)
+    return at >= 0 and not any(map(str.isalnum, text[at - 1 : at] + text[end : end + 1]))
 
 
 @cache

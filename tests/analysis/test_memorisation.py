@@ -22,7 +22,7 @@ def corpus(tmp_path_factory):
     rows = [
         {"id": "tower", "title": "Harbin Tower", "text": "A tower built by Quennell from dressed stones."},
         {"id": "mason", "title": "Quennell", "text": "A mason who wore red hats, and kept ferrets."},
-        {"id": "other", "title": "Zoo", "text": "It keeps okapis."},
+        {"id": "other", "title": "Zoo", "text": "It keeps okapis, and sells ferretskin."},
         *({"id": f"d{n}", "text": f"A mason with {('red', 'hats')[n % 2]}."} for n in range(20)),
     ]
     folder = tmp_path_factory.mktemp("memorisation")
@@ -56,6 +56,9 @@ def share(trajectory):
         ([["Harbin Tower"], ["okapis"], ["Quennell mason"]], 0),
         ([["Harbin Tower", "Quennell"]], 1 / 2),
         ([["Harbin Tower"], ["ferret"], ["ferrets"]], 1 / 3),
+        ([["Harbin Tower"], ["dressing ferrets"]], 1 / 2),
+        ([["Zoo"], ["ferrets"]], 1 / 2),
+        ([["okapis"], ["mason Quennell's"], ["okapi"]], 1 / 3),
         ([["red hats"]], 1),
         ([["ferrets okapis"]], 1),
     ],

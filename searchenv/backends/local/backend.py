@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from searchenv.core.sync import may_block
 INLINE_DOCUMENTS = 200_000
 # Words single a document out if all that have them fit a page of results, and are few for the corpus's size.
 RARE_DOCUMENTS, RARE_SHARE = 5, 0.005
+ANALYSED_DOCUMENTS = 256  # kept, since siblings have the same targets
 
 
 class LocalBackend:
@@ -81,6 +82,7 @@ class LocalBackend:
         elif embedder:
             raise ConfigError(f"corpus {self.folder} has no vectors; index it with --embedder")
         self.capabilities = Capabilities(frozenset(modes), True, language, fingerprint)
+        self._terms_of = lru_cache(ANALYSED_DOCUMENTS)(self._analyse)
         self.answers_at_once = len(self.store) <= INLINE_DOCUMENTS and not vectors
 
     async def search(self, query: Query) -> list[Hit]:
@@ -106,11 +108,12 @@ class LocalBackend:
     def singles_out(self, terms: Set[str], ids: Iterable[str]) -> bool:
         """Whether one of these documents has some of the terms, which few others have together."""
         most = min(RARE_DOCUMENTS, max(2, int(RARE_SHARE * len(self.store))))
-        for document in filter(None, map(self.store.get, ids)):
-            held = terms & set(query_terms(f"{document.title}\n{document.text}", self.capabilities.language))
-            if held and self._bm25.are_rare(held, most):
-                return True
-        return False
+        return any(self._bm25.are_rare(held, most) for id in ids if (held := terms & self._terms_of(id)))
+
+    def _analyse(self, id: str) -> frozenset[str]:
+        document = self.store.get(id)
+        text = f"{document.title}\n{document.text}" if document else ""
+        return frozenset(query_terms(text, self.capabilities.language))
 
     def _rank(self, query: Query, vector: np.ndarray | None = None) -> Ranked:
         allowed = self._fields.allowed(query.filters)
