@@ -26,7 +26,7 @@ def build(arguments: Sequence[str]) -> GRPOTrainer:
     rollout = Rollout(ours.searchenv_config, args.seed, ours.searchenv_run, ours.searchenv_max_failures)
     args.model_init_kwargs = loading(model, args)
     if args.use_cpu and args.use_vllm and args.vllm_mode == "colocate":
-        let_vllm_share_a_cpu()
+        let_vllm_share_a_cpu(model.dtype)
     trainer = GRPOTrainer(
         model=model.model_name_or_path,
         args=args,
