@@ -17,6 +17,7 @@ from searchenv.core.errors import ConfigError
 from searchenv.core.text import well_formed
 from searchenv.envs.environment import Environment
 from searchenv.rollout.worker import Row
+from searchenv.trainers.reach import reach
 from searchenv.trainers.splits import Splits, choose_splits, stand_ins
 
 CONFIG = "searchenv.yaml"
@@ -133,6 +134,8 @@ class Job:
     def write_launch(self, command: Sequence[str], arguments: Sequence[str] = ()) -> str:
         """`train.sh`: the command, each of `arguments` on a line of its own, then the user's own."""
         lines = " \\\n    ".join([shlex.join(command), *map(shlex.quote, arguments), '"$@"'])
-        self.figures["launch"] = self.write_text("train.sh", f"#!/bin/sh\nexec {lines}\n")
+        needs = reach(self.env)
+        script = "\n".join(["#!/bin/sh", *needs.shell(), f"exec {lines}\n"])
+        self.figures |= needs.figures | {"launch": self.write_text("train.sh", script)}
         (self.staging / "train.sh").chmod(0o755)
         return self.path("train.sh")
