@@ -1,1 +1,1 @@
-"""searchenv in verl. The exported config names its loop and its sampler. Importing this loads no verl."""
+"""searchenv in verl: `python -m searchenv_verl`, with verl's own arguments. Importing this loads no verl."""

@@ -11,15 +11,17 @@ from typing import Any
 from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer, ReplayBufferAsync
 
 from searchenv import ConfigError, OutageError, SearchEnvError
-from searchenv_verl import notes, settings
+from searchenv_verl import mini_batch, notes, settings
 
 _HOOKS = ("_sync_metadata_from_transfer_queue", "_terminal_eviction_reasons")
 
 
 class Sampler(ReplayBuffer):
-    def __init__(self, group_size: int, max_failures: int, **arguments: Any) -> None:
+    def __init__(self, config: Any, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._least, self._max_failures = min(group_size, 2), max_failures
+        self._least = min(config.actor_rollout_ref.rollout.n, 2)
+        self._max_failures = config.searchenv.max_failures
+        self._fit_mini_batch = mini_batch.fitter(config)
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
         self._replaced: set[str] = set()
         self._failure = "see the agent loop workers' logs"
@@ -34,6 +36,7 @@ class Sampler(ReplayBuffer):
             metrics |= {f"searchenv/{name}": fmean(values) for name, values in self._figures.items()}
             self._figures.clear()
             self._replaced.clear()
+            self._fit_mini_batch(len(batch.keys))
         return batch, metrics
 
     def _sync_metadata_from_transfer_queue(self) -> None:
@@ -77,8 +80,7 @@ def sampler(trainer_mode: str, sampler_kwargs: Any, **arguments: Any) -> Sampler
         arguments["filter_groups_metric"] = filtering.metric
         arguments["max_inflight_gen_batches"] = filtering.max_inflight_gen_batches
     return (Sampler if trainer_mode == "sync" else AsyncSampler)(
-        config.actor_rollout_ref.rollout.n,
-        config.searchenv.max_failures,
+        config,
         trainer_mode=trainer_mode,
         sampler_kwargs=sampler_kwargs,
         train_batch_size=config.data.train_batch_size,

@@ -5,6 +5,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from searchenv import ConfigError, Worker
+from searchenv_verl import handover
 
 SAMPLER = "pkg://searchenv_verl.sampler"
 
@@ -13,7 +14,8 @@ def open_worker(config: Any) -> Worker:
     """This process's worker, for the `searchenv` section of verl's config."""
     if "searchenv" not in config:
         raise ConfigError("verl's config has no 'searchenv' section; write it with `searchenv export`")
-    return Worker.shared(**config.searchenv)
+    handover.receive()
+    return Worker.shared(**{name: value for name, value in config.searchenv.items() if name != "weights"})
 
 
 def check(config: Any, worker: Worker) -> None:
