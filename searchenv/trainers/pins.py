@@ -13,8 +13,15 @@ class Pin(NamedTuple):
 
 
 def pins(trainer: str) -> list[Pin]:
-    """Reads package metadata only, so the trainer is not imported."""
-    return [Pin(package, tested, _installed(package)) for package, tested in writer(trainer).TESTED.items()]
+    """Reads package metadata only, so the trainer is not imported.
+
+    Where a writer's `ALSO_TESTED` has the installed version, that is the `tested` one.
+    """
+    module, found = writer(trainer), []
+    for package, tested in module.TESTED.items():
+        installed, others = _installed(package), getattr(module, "ALSO_TESTED", {}).get(package, ())
+        found.append(Pin(package, installed if installed and installed in others else tested, installed))
+    return found
 
 
 def _installed(package: str) -> str | None:

@@ -5,13 +5,13 @@ from typing import Any
 
 import ray
 from skyrl.train.entrypoints.main_base import BasePPOExp
-from skyrl.train.fully_async_trainer import FullyAsyncRayPPOTrainer
 from skyrl.train.utils.utils import initialize_ray, validate_cfg
 
 from searchenv import UsageError
-from searchenv_skyrl import settings
+from searchenv_skyrl import handover, settings
 from searchenv_skyrl.generator import SearchGenerator
 from searchenv_skyrl.schemes import SchemeGenerator
+from searchenv_skyrl.weights import AsyncTrainer, Trainer
 
 
 class SearchExperiment(BasePPOExp):
@@ -20,13 +20,13 @@ class SearchExperiment(BasePPOExp):
         return generator(cfg, tokenizer, inference_engine_client)
 
     def get_trainer(self, **arguments: Any) -> Any:
-        if self.cfg.trainer.fully_async.enabled:
-            return FullyAsyncRayPPOTrainer(**arguments)
-        return super().get_trainer(**arguments)
+        return (AsyncTrainer if self.cfg.trainer.fully_async.enabled else Trainer)(**arguments)
 
 
 @ray.remote(num_cpus=1)
-def train(config: settings.Config) -> None:
+def train(config: settings.Config, handed: handover.Handover) -> None:
+    handed.adopt()
+    settings.open_worker(config)  # this node may lack a file or a module, and no GPU is taken yet
     SearchExperiment(config).run()
 
 
@@ -42,4 +42,4 @@ def main() -> None:
     except UsageError as error:
         sys.exit(f"error: {error}")
     initialize_ray(config)
-    ray.get(train.remote(config))
+    ray.get(train.remote(config, handover.gather()))

@@ -13,11 +13,13 @@ from searchenv.experimental import MacroRollout, SelfPlay
 
 # Each with its name for the episodes that n_samples_per_prompt counts.
 SCHEMES: dict[str | None, Any] = {"macro": (MacroRollout, "branches"), "self_play": (SelfPlay, "proposers")}
+# SkyRL 0.4.0's defaults, which 0.5.0 changed. A config that leaves them out trains alike in both.
+_UNSTATED = {"policy_loss_type": "regular", "loss_reduction": "token_mean", "grpo_norm_by_std": True}
 
 
 @dataclass
 class SearchEnvSettings:
-    """The arguments of `searchenv.Worker`, then an experimental scheme with its own."""
+    """The arguments of `searchenv.Worker`, an experimental scheme with its own, and the weights' link."""
 
     config: str = ""
     seed: int = 0
@@ -25,6 +27,7 @@ class SearchEnvSettings:
     max_failures: int = 64
     scheme: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    weights: str | None = None
 
 
 @dataclass
@@ -33,7 +36,8 @@ class Config(SkyRLTrainConfig):
 
 
 def load(file: str, overrides: list[str]) -> Config:
-    merged = OmegaConf.merge(OmegaConf.load(file), OmegaConf.from_dotlist(overrides))
+    unstated = {"trainer": {"algorithm": _UNSTATED}}
+    merged = OmegaConf.merge(unstated, OmegaConf.load(file), OmegaConf.from_dotlist(overrides))
     return Config.from_cli_overrides(OmegaConf.to_container(merged, resolve=True))
 
 
