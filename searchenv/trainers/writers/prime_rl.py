@@ -3,6 +3,7 @@
 import json
 from importlib import resources
 from string import Template
+from typing import Any
 
 from searchenv.core.errors import ConfigError
 from searchenv.trainers.job import Job
@@ -10,36 +11,85 @@ from searchenv.trainers.job import Job
 TESTED = {"verifiers": "0.4.0", "renderers": "0.1.12"}
 
 GROUP = 8
+GPUS = 2
 # prime-rl truncates at seq_len, and its renderer adds ids that our budget does not see: it closes reasoning
 # that was cut off, and writes earlier turns afresh after a prune.
 SPARE_TOKENS = 512
+
+# For each call format: vLLM's parser, which prime-rl would guess from a hub name, and the default renderer's.
+_VLLM_PARSERS = {"json": "hermes", "xml": "qwen3_coder", "llama": "llama3_json"}
+_RENDERER_PARSERS = {"json": "qwen3", "xml": "qwen3.5"}
+# Families with a renderer of their own that only a hub name tells apart. The first match wins.
+_RENDERERS = {
+    "PrimeIntellect/Qwen3-": "prime-qwen3",
+    "Qwen/Qwen3-VL-": "qwen3-vl",
+    "Qwen/Qwen3.5-": "qwen3.5",
+    "Qwen/Qwen3.6-": "qwen3.6",
+    "Qwen/Qwen3.8-": "qwen3.8",
+    "nvidia/NVIDIA-Nemotron-3.5-": "nemotron-3.5",
+    "nvidia/NVIDIA-Nemotron-3-Ultra-": "nemotron-3-ultra",
+    "nvidia/NVIDIA-Nemotron-3-": "nemotron-3",
+}
 
 
 def write(job: Job) -> None:
     if not job.env.chat.template.has_tools:
         raise ConfigError(f"prime-rl renders prompts itself, and the template of {job.model} has no tools")
-    job.figures["renderer"] = _renderer(job)
+    if job.nodes > 1:
+        raise ConfigError(
+            "--nodes: prime-rl spans nodes only through your site's SLURM settings; "
+            "export for one node, and add them to rl.toml"
+        )
+    if (gpus := job.gpus or GPUS) < 2:
+        raise ConfigError("--gpus must be 2 or more: prime-rl samples and trains on different ones")
+    renderer, training = _renderer(job), gpus // 2
+    job.figures["renderer"] = renderer["name"]
+    job.figures["gpus"] = f"{gpus - training} that sample and {training} that train, always asynchronously"
+    job.figures["weights"] = job.path("weights")
     settings = {
         "config": job.write_config(),
         "train": job.write_rows("train.jsonl", job.rows()),
         "validation": job.write_rows("validation.jsonl", job.rows(validation=True)),
         "model": job.model,
-        "renderer": job.figures["renderer"],
+        "renderer": renderer,
+        "tool_call_parser": _VLLM_PARSERS[job.env.chat.call_format],
         "output_dir": job.path("checkpoints"),
         "seed": job.seed,
         "seq_len": job.max_tokens + SPARE_TOKENS,
         "batch_size": job.batch_size * GROUP,
         "group_size": GROUP,
+        "gpus": gpus,
+        "train_gpus": training,
+        "sampling_gpus": gpus - training,
     }
     recipe = Template((resources.files("searchenv_prime_rl") / "recipe.toml").read_text())
-    text = recipe.substitute(
-        {name: json.dumps(value, ensure_ascii=False) for name, value in settings.items()}
-    )
-    job.write_launch(["rl", "@", job.write_text("rl.toml", text)])
+    text = recipe.substitute({name: _toml(value) for name, value in settings.items()})
+    job.write_launch(["python", "-m", "searchenv_prime_rl"], [job.write_text("rl.toml", text)])
 
 
-def _renderer(job: Job) -> str:
-    """`auto` knows models by their hub names, so it would not know a folder or a fine-tune."""
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{name} = {_toml(inner)}" for name, inner in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _renderer(job: Job) -> dict[str, str]:
+    """Never `auto`, which prime-rl refuses for all but a list of hub names."""
     chat = job.env.chat
-    is_qwen3 = type(chat.tokenizer).__name__.startswith("Qwen2") and "<think>" in chat.codec.added
-    return "qwen3" if is_qwen3 and chat.call_format == "json" else "auto"
+    if name := next((name for start, name in _RENDERERS.items() if job.model.startswith(start)), None):
+        return {"name": name}
+    if chat.call_format == "llama":
+        return {"name": "llama-3"}
+    if "<tool_call>" not in chat.codec.added:
+        raise ConfigError(f"prime-rl finds calls by the token <tool_call>, which {job.model} does not have")
+    reasons = "<think>" in chat.codec.added
+    if reasons and chat.call_format == "json" and type(chat.tokenizer).__name__.startswith("Qwen2"):
+        return {"name": "qwen3"}
+    # It applies the model's own template, and stops a turn only at the tokenizer's EOS.
+    if chat.tokenizer.eos_token_id != chat.stop_token_ids[0]:
+        raise ConfigError(
+            f"prime-rl would not stop at the end of a turn of {job.model}; "
+            f"set its tokenizer's eos_token to {chat.template.framing.terminator}"
+        )
+    default = {"name": "default", "tool_parser": _RENDERER_PARSERS[chat.call_format]}
+    return default | ({"reasoning_parser": "think"} if reasons else {})
