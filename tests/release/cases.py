@@ -61,10 +61,10 @@ MISTAKES = [
     [("read", {"id": "@lighthouse#9:2"}), *report("@lighthouse"), search(" ")],
 ]
 PRUNING = [
-    [search("lighthouse lens", 4)],
-    [("prune", {"ids": ["@north-light", "@fresnel"]}), search("Orrin Glassworks")],
+    [search("moorland summit", 1), search("lighthouse lens", 4)],
+    [("prune", {"ids": ["@north-light", "@fresnel", "@fell"]}), search("Orrin Glassworks")],
     [("prune", {"ids": ["nothing"]}), search("Tallow Bridge river")],
-    [("prune", {"ids": ["@lighthouse"]})],
+    [("prune", {"ids": ["@lighthouse", "@glassworks", "@notice"]}), search("Tallow Bridge river")],
 ]
 EMPTYING = [("prune", {"ids": ["@fresnel", "@notice", "@saltmere"]})]
 TWO_PAGES = [[search("Vantry Optical"), search("Coldharbour town")]]

@@ -192,7 +192,7 @@ def _rewards():
 
 
 def _snapshots(episodes):
-    """Each is of a pinned episode, before its last turn or two."""
+    """Each is of a pinned episode, a little past its middle, or where it has to prune."""
     Path("snapshots").mkdir()
     names = (
         "search, mistakes",
@@ -205,7 +205,8 @@ def _snapshots(episodes):
     pins = {}
     for number, name in enumerate(names):
         episode, file = observing.start(episodes[name]), f"snapshots/{number}.json"
-        for ids in episodes[name]["actions"][: -2 if "disguised" in name else -1]:
+        actions = episodes[name]["actions"]
+        for ids in actions[: 1 if "full" in name else len(actions) * 3 // 5]:
             asyncio.run(episode.step(ids, [-0.25] * len(ids)))
         Snapshot.of(episode).save(file)
         pins[name] = {"file": file}
