@@ -106,11 +106,12 @@ class ModelServer:
                 return self._read(await self._client.send("POST", path, body), read)
             except EngineError as error:
                 period = max(self._retry_seconds, error.retry_after)
-                give_up = give_up or time.monotonic() + period
-                error.retryable &= time.monotonic() < give_up
-                if error.retryable and not self._has_warned:
+                # One error is not news: servers close idle connections.
+                if error.retryable and (give_up or error.retry_after) and not self._has_warned:
                     self._has_warned = True
                     logger.warning("%s; retrying for up to %g s", error, min(period, self._deadline))
+                give_up = give_up or time.monotonic() + period
+                error.retryable &= time.monotonic() < give_up
                 raise
             finally:
                 self._waiting().remove(sent)
@@ -120,9 +121,11 @@ class ModelServer:
 
     async def ask(self, path: str, body: Any) -> Any:
         """The JSON from a route that servers need not have. None if there is no answer."""
-        with suppress(EngineError, TimeoutError):
+        with suppress(TimeoutError):
             async with asyncio.timeout(LISTING_SECONDS):
-                return await self._client.post(path, body)
+                for _ in range(TRIALS):  # the server may have closed a connection that lay idle
+                    with suppress(EngineError):
+                        return await self._client.post(path, body)
         return None
 
     @asynccontextmanager

@@ -66,7 +66,7 @@ DEATHS = {
 
 @pytest.mark.parametrize("death", DEATHS)
 @pytest.mark.parametrize(("concurrency", "group"), [(1, 1), (1, 100), (8, 100)])
-def test_a_dead_engine_stops_the_run_within_one_period(server, env, death, concurrency, group, caplog):
+def test_a_dead_engine_stops_the_run_within_one_period(server, env, death, concurrency, group):
     engine = searchenv.engine(server.url, retry_seconds=30 if death == "unloaded" else PERIOD, concurrency=2)
     run(searchenv.run_groups(env, engine, ["lens"]))
     DEATHS[death](server)
@@ -74,7 +74,14 @@ def test_a_dead_engine_stops_the_run_within_one_period(server, env, death, concu
     with pytest.raises(OutageError, match=f"the engine is down: {server.url}"):
         run(searchenv.run_groups(env, engine, group=group, concurrency=concurrency, on_group=ended.append))
     assert not ended
-    assert caplog.text.count("retrying for up to 0.05 s") == (death != "unloaded")
+
+
+def test_retrying_is_announced_once_and_not_for_a_single_error(server, env, caplog):
+    engine = searchenv.engine(server.url)
+    for errors, lines in ((1, 0), (4, 1), (4, 1)):
+        server.faults = [refusing(503)] * errors
+        assert not run(searchenv.run_groups(env, engine, ["lens"]))[0][0].failed
+        assert caplog.text.count("out of order; retrying for up to 30 s") == lines
 
 
 @pytest.mark.parametrize("status", [400, 500, 503])

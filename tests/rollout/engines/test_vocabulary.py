@@ -9,7 +9,7 @@ from searchenv.cli import main
 from searchenv.demo.assets import build_tokenizer
 from searchenv.rollout.engines.base import Sampling, TokenEngine
 from searchenv.rollout.engines.vocabulary import check_tokenizer
-from tests.rollout.engines.doubles import SGLang, VLlm
+from tests.rollout.engines.doubles import Refusal, SGLang, VLlm
 from tests.rollout.engines.test_token_servers import searcher
 from tests.support import run
 
@@ -72,6 +72,16 @@ def test_a_server_that_cannot_say_is_not_refused(chat, demo_corpus, tiny_tokeniz
         server.encode = encode
         assert main(["eval", demo_corpus, "--engine", url, "--tokenizer", tiny_tokenizer]) == 0
     assert "the tokenizer is unchecked" in capsys.readouterr().err
+
+
+def test_one_lost_request_does_not_skip_the_check(chat):
+    def encode(text):
+        server.encode = chat.codec.encode
+        raise Refusal(502, "the connection was closed")
+
+    with (server := VLlm(searcher(chat))).serving() as url:
+        server.encode = encode
+        assert run(check_tokenizer(searchenv.engine(url), chat))
 
 
 def test_a_fine_tune_with_a_token_of_its_own_is_accepted_either_way(
