@@ -1,6 +1,6 @@
 """The launcher's keys and PYTHONPATH reach each process that opens the environment, in memory only.
 
-A running cluster inherits neither. Ray logs a `runtime_env`, and verl prints it and its own config, so they
+A running cluster inherits neither. verl prints its config and its `runtime_env`, which Ray may log, so they
 wait in an actor that ends with the job.
 """
 

@@ -36,6 +36,8 @@ def check(config: Any, worker: Worker) -> None:
     }
     if config.trainer.v1.trainer_mode == "sync":
         required["trainer.v1.sampler.sync_refill_failed_groups"] = (True, "failed groups must be replaced")
+    if OmegaConf.select(config, "algorithm.rollout_correction.bypass_mode"):
+        required[f"{rollout}.calculate_log_probs"] = (True, "bypass_mode takes the loss's ratio against them")
     if worker.has_segments:
         required["algorithm.adv_estimator"] = ("grpo", "only grpo gives a pruned episode one advantage")
         for name in ("algorithm.use_kl_in_reward", "distillation.enabled"):
