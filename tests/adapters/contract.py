@@ -7,12 +7,15 @@ start-up, and returns an object with `engine`, `step() -> (sequences, logged)` a
 import json
 import math
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 
 import pytest
 import yaml
@@ -23,7 +26,8 @@ from tests.adapters.character_engine import HOARDS
 
 PRUNING = ["search", "read", "prune", "report_helpful_ids"]
 _TOKENIZERS = {}
-PAIR = math.sqrt(0.5)  # the size of GRPO's advantages in a group with rewards 1 and 0
+# The size of the advantages in a group with rewards 1 and 0: as they are, and divided by their deviation.
+HALF, PAIR = 0.5, math.sqrt(0.5)
 
 
 @dataclass
@@ -127,14 +131,14 @@ class Contract(Contained):
     def export(self, musique, model, tmp_path):
         """Exports two tasks to train on and two to validate on, scored by recall."""
 
-        def export(tasks=None, **settings):
+        def export(tasks=None, flags=(), **settings):
             some = [task.to_json() for task in searchenv.Environment(corpus=musique).tasks[:4]]
             tasks = tasks or [row | {"split": "train" if n < 2 else "dev"} for n, row in enumerate(some)]
             (tmp_path / "tasks.jsonl").write_text("".join(json.dumps(task) + "\n" for task in tasks))
             (tmp_path / "env.yaml").write_text(yaml.safe_dump({"reward": "recall"} | settings))
             out = tmp_path / "it's a $run, é"
-            flags = ["--tasks", "tasks.jsonl", "--config", "env.yaml", "--model", model, "--out", str(out)]
-            assert main(["export", musique, "--trainer", self.trainer, *flags]) == 0
+            given = ["--tasks", "tasks.jsonl", "--config", "env.yaml", "--model", model, "--out", str(out)]
+            assert main(["export", musique, "--trainer", self.trainer, *given, *flags]) == 0
             return out
 
         return export
@@ -151,18 +155,31 @@ class Contract(Contained):
         training = start(export(), ["hit", "miss"], group=2)
         sequences, logged = training.step()
         assert trained_turns(sequences) == training.engine.sampled()
-        assert by_group(sequences) == [[(0, -PAIR), (1, PAIR)]] * 2
+        assert by_group(sequences) == [[(0, -HALF), (1, HALF)]] * 2
         assert not any(
             p for s in sequences for p, trained in zip(s.logprobs, s.mask, strict=True) if not trained
         )
         figures = {"reward": 0.5, "reward/recall": 0.5, "ndcg@10": 0.5, "turns": 2, "outcome/failed": 0}
         assert {name: logged[self.prefix + name] for name in figures} == pytest.approx(figures)
 
+    def test_an_export_of_the_first_release_launches_and_keeps_its_algorithm(self, start, export, model):
+        folder = export()
+        for stored in (Path(__file__).parent / "first_release" / self.trainer).iterdir():
+            spell = (
+                shlex.quote if stored.suffix == ".sh" else lambda text: json.dumps(text, ensure_ascii=False)
+            )
+            text = re.sub(
+                r"\S*OUT\S*", lambda at, s=spell: s(at[0].replace("OUT", str(folder))), stored.read_text()
+            )
+            (folder / stored.name).write_text(text.replace("MODEL", model))
+        sequences, _ = start(folder, ["hit", "miss"], group=2).step()
+        assert by_group(sequences) == [[(0, -PAIR), (1, PAIR)]] * 2
+
     def test_a_pruned_episode_trains_each_id_once_with_one_advantage(self, start, export):
         training = start(export(tools=PRUNING), ["prune", "miss"], group=2)
         sequences, _ = training.step()
         assert trained_turns(sequences) == training.engine.sampled()
-        assert by_group(sequences) == [[(0, -PAIR), (1, PAIR), (1, PAIR)]] * 2
+        assert by_group(sequences) == [[(0, -HALF), (1, HALF), (1, HALF)]] * 2
         for session, turns in training.engine.turns.items():
             if training.engine.plan[session] == "prune":
                 last = f" {' '.join(map(str, turns[-1][0]))} "
@@ -175,20 +192,20 @@ class Contract(Contained):
         read = sorted(done.record.observed_tokens for done in searchenv.Run(tmp_path / "saved" / "train"))
         assert read[-2] > 3 * 16_384 and max(len(sequence.ids) for sequence in sequences) <= 16_384
         assert trained_turns(sequences) == training.engine.sampled()
-        assert by_group(sequences) == [[(0, -PAIR), *[(1, PAIR)] * (HOARDS + 1)]] * 2
+        assert by_group(sequences) == [[(0, -HALF), *[(1, HALF)] * (HOARDS + 1)]] * 2
 
     def test_running_out_of_budget_is_scored_and_stays_in_the_loss(self, start, export):
         training = start(export(max_tokens=2048, max_turn_tokens=1200), ["hit", "ramble"], group=2)
         sequences, _ = training.step()
         assert trained_turns(sequences) == training.engine.sampled()
-        assert by_group(sequences) == [[(0, -PAIR), (1, PAIR)]] * 2
+        assert by_group(sequences) == [[(0, -HALF), (1, HALF)]] * 2
         assert max(len(sequence.ids) for sequence in sequences) == 2048
 
     def test_survivors_of_an_outage_are_a_group_of_two(self, start, export):
         training = start(export(), ["hit", "miss", "down"], group=3)
         sequences, logged = training.step()
         assert trained_turns(sequences) == training.engine.sampled()
-        assert by_group(sequences) == [[(0, -PAIR), (1, PAIR)]] * 2
+        assert by_group(sequences) == [[(0, -HALF), (1, HALF)]] * 2
         assert logged[self.prefix + "outcome/failed"] == pytest.approx(1 / 3)
         assert logged[self.prefix + "reward"] == 0.5
 
@@ -209,7 +226,7 @@ class Contract(Contained):
         training = start(export(), ["abort", "miss"], group=2)
         sequences, _ = training.step()
         assert trained_turns(sequences) == training.engine.sampled()
-        assert by_group(sequences) == [[(0, -PAIR), (1, PAIR)]] * 2
+        assert by_group(sequences) == [[(0, -HALF), (1, HALF)]] * 2
 
     def test_a_lasting_outage_stops_the_run_with_its_cause(self, start, export):
         training = start(export(), ["down"], "searchenv.max_failures=6", group=2)

@@ -4,8 +4,10 @@ A scripted engine stands for vLLM. prime-rl itself has no wheel, so its orchestr
 """
 
 import asyncio
+import shutil
 import tomllib
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -17,12 +19,18 @@ from tests.adapters.character_engine import CharacterEngine, Down
 from tests.adapters.contract import PRUNING, Sequence, trained_turns
 from tests.adapters.trainer import need
 from tests.backends.background import answering
+from tests.chat import families
 
 pytestmark = pytest.mark.slow
 vf = need("verifiers.v1")
 
+import torch  # noqa: E402
+import torch.distributed.checkpoint as dcp  # noqa: E402
+from searchenv_prime_rl.weights import convert  # noqa: E402
 from verifiers.v1.serve import EnvClient, EnvServer  # noqa: E402
 from verifiers.v1.utils.loaders import load_environment, load_taskset, resolve_env_config  # noqa: E402
+
+from tests.adapters import tiny_models  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +65,7 @@ class Orchestrator:
         async def play():
             async with self._serving() as (env, url):
                 settings = {"base_url": f"{url}/v1", "api_key_var": "SEARCHENV_NO_KEY"}
-                renderer = {"name": self.recipe["orchestrator"]["renderer"]["name"]}
+                renderer = self.recipe["orchestrator"]["renderer"]
                 config = (
                     vf.TrainClientConfig(**settings, renderer=renderer)
                     if client == "train"
@@ -96,10 +104,10 @@ class Orchestrator:
             return web.json_response(about | {"choices": [choice]})
         assert request.path == "/inference/v1/generate"
         try:
-            session = request.headers["X-Session-ID"]
-            ids, logprobs, reason = await self.engine.sample(
-                session, body["token_ids"], body["sampling_params"]
-            )
+            session, sampling = request.headers["X-Session-ID"], body["sampling_params"]
+            if self.recipe["orchestrator"]["renderer"]["name"] == "default":  # it stops only at the first
+                sampling["stop_token_ids"] += self.engine.env.chat.stop_token_ids[1:]
+            ids, logprobs, reason = await self.engine.sample(session, body["token_ids"], sampling)
         except Down as error:
             return web.json_response({"error": {"message": str(error)}}, status=503)
         content = [{"token": f"token_id:{id}", "logprob": p} for id, p in zip(ids, logprobs, strict=True)]
@@ -145,6 +153,45 @@ def test_the_renderer_gives_the_ids_of_the_token_level(export, options, caplog):
         asyncio.run(ours.step(ids))
     assert ours.trajectory.segments[0].ids == sequences([episode])[0].ids
     assert "renderer" not in caplog.text
+
+
+@pytest.mark.parametrize("family", ["qwen2_5", "qwen3_coder"])
+def test_a_family_with_no_renderer_plays_through_its_own_template(family, musique, qwen3, tmp_path, caplog):
+    model = tmp_path / family
+    model.mkdir()
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        text = Path(qwen3, name).read_text()
+        (model / name).write_text(text.replace("think>", "unused>") if family == "qwen2_5" else text)
+    (model / "chat_template.jinja").write_text(families.template(family))
+    orchestrator = Orchestrator(exports.export("prime-rl", musique, model, tmp_path), ["hit"])
+    (episode,) = orchestrator.play()
+    assert episode.ok, error_of(episode)
+    trained = sequences([episode])
+    assert orchestrator.recipe["orchestrator"]["renderer"]["name"] == "default"
+    assert trained_turns(trained) == orchestrator.engine.sampled()
+    assert {sequence.reward for sequence in trained} == {1} and "renderer" not in caplog.text
+
+
+def test_a_checkpoint_becomes_weights_unless_its_tensors_are_another_models(qwen3, tmp_path):
+    network, model, out = tiny_models.new(), tmp_path / "model", tmp_path / "weights"
+    network.save_pretrained(model)
+    shutil.copytree(qwen3, model, dirs_exist_ok=True, copy_function=shutil.copyfile)
+
+    def save(step, less=(), **more):
+        tiny_models.mark(network, step)
+        tensors = {name: each for name, each in network.state_dict().items() if name not in less}
+        state = {"model": tensors | more, "progress": {"step": step}}  # as prime-rl's AppState has it
+        dcp.save({"app": state}, checkpoint_id=tmp_path / f"step_{step}" / "trainer", no_dist=True)
+        return tmp_path / f"step_{step}"
+
+    for step in (save(20), save(40, less=["lm_head.weight"])):
+        convert(step, str(model), out)
+    for step in (save(60, lora_A=torch.ones(1)), save(80, less=["model.norm.weight"])):
+        with pytest.raises(searchenv.ConfigError, match="differ in 1 tensors"):
+            convert(step, str(model), out)
+    with pytest.raises(searchenv.ConfigError, match="holds other files"):
+        convert(tmp_path / "step_20", str(model), model)
+    assert tiny_models.mark_in(out) == 40
 
 
 def test_after_a_prune_each_id_trains_once_and_earlier_turns_are_retokenised_and_masked(export):

@@ -4,6 +4,7 @@ Doubles stand for what needs Ray or a GPU: the inference server, on loopback, an
 """
 
 import asyncio
+import os
 import runpy
 import sys
 from functools import partial
@@ -13,9 +14,10 @@ import pytest
 from aiohttp import web
 
 import searchenv
+from tests.adapters import cluster
 from tests.adapters.character_engine import CharacterEngine, Down
 from tests.adapters.contract import (
-    PAIR,
+    HALF,
     PRUNING,
     Contract,
     Sequence,
@@ -33,6 +35,8 @@ from searchenv_skyrl import experiment  # noqa: E402
 from skyrl.backends.skyrl_train.inference_servers import engine_utils, remote_inference_client  # noqa: E402
 from skyrl.train.fully_async_trainer import FullyAsyncRayPPOTrainer, GeneratedOutputGroup  # noqa: E402
 from skyrl.train.generators.utils import prepare_generator_input  # noqa: E402
+
+from tests.adapters import tiny_models  # noqa: E402
 
 
 class Training:
@@ -131,7 +135,9 @@ def start(monkeypatch):
     dataset, trainings = main_base.PromptDataset, []
     monkeypatch.setattr(main_base, "PromptDataset", lambda **given: dataset(**given | {"num_workers": 0}))
     monkeypatch.setattr(experiment, "initialize_ray", lambda config: None)
-    monkeypatch.setattr(experiment, "train", SimpleNamespace(remote=cloudpickle.dumps))
+    monkeypatch.setattr(
+        experiment, "train", SimpleNamespace(remote=lambda config, _: cloudpickle.dumps(config))
+    )
 
     def start(runner, folder, plans, *overrides, group=8):
         flag, module, *arguments = launch_arguments(folder)
@@ -160,8 +166,60 @@ def start(monkeypatch):
 class TestSkyRL(Contract):
     trainer, prefix, model_setting = "skyrl", "searchenv/mean/", "trainer.policy.model.path"
 
-    def test_the_recipe_passes_skyrls_validation_as_it_stands(self, export):
-        experiment.validate_cfg(experiment.settings.load(str(export() / "skyrl.yaml"), []))
+    @pytest.mark.parametrize(
+        ("flags", "training", "engines"),
+        [
+            ("", (1, 2), 2),
+            ("--gpus 3 --nodes 2", (2, 3), 6),
+            ("--gpus 5 --async", (1, 2), 3),
+            ("--gpus 4 --nodes 3 --async", (1, 4), 8),
+        ],
+    )
+    def test_each_shape_passes_skyrls_validation(self, export, flags, training, engines):
+        config = experiment.settings.load(str(export(flags=flags.split()) / "skyrl.yaml"), [])
+        experiment.validate_cfg(config)
+        placement = config.trainer.placement
+        assert (placement.policy_num_nodes, placement.policy_num_gpus_per_node) == training
+        assert config.generator.inference_engine.num_engines == engines
+        assert placement.colocate_all != config.trainer.fully_async.enabled == ("--async" in flags)
+
+    @pytest.mark.parametrize("flags", [[], ["--async"]])
+    def test_a_run_keeps_two_models_and_links_to_the_last(self, start, export, flags, monkeypatch):
+        needs_cuda = SimpleNamespace(pad_input=None, unpad_input=None)
+        monkeypatch.setitem(sys.modules, "flash_attn.bert_padding", needs_cuda)
+        from skyrl.backends.skyrl_train.distributed.fsdp_strategy import FSDPStrategy
+
+        folder = export(flags=flags)
+        trainer = start(folder, ["hit"]).trainer
+        assert trainer.cfg.trainer.hf_save_interval > 0 and trainer.load_checkpoints()[0] == 0
+        with tiny_models.sharded() as network:
+            strategy = FSDPStrategy(trainer.cfg.trainer.policy.fsdp_config)
+            trainer.dispatch.save_hf_model = lambda _, *where: strategy.save_hf_model(network, *where)
+            for trainer.global_step in (20, 40, 47):
+                tiny_models.mark(network, trainer.global_step)
+                trainer.save_models()
+        kept = sorted(path.name for path in folder.glob("exports/global_step_*"))
+        assert kept == ["global_step_40", "global_step_47"]
+        assert tiny_models.mark_in(folder / "weights") == 47
+
+    def test_keys_and_modules_reach_a_running_cluster_and_no_file(
+        self, demo_corpus, model, tmp_path, monkeypatch
+    ):
+        logs = [f"trainer.log_path={tmp_path / 'logs'}"]
+        cluster.check_handover("skyrl", demo_corpus, model, tmp_path, monkeypatch, overrides=logs)
+
+    def test_the_task_adopts_the_launchers_keys_and_path(self, export, monkeypatch, tmp_path):
+        config, seen = experiment.settings.load(str(export() / "skyrl.yaml"), []), []
+        with monkeypatch.context() as launcher:
+            for name, value in {"SEARCHENV_FORWARD": "OWN_KEY", "OWN_KEY": "s3", "PYTHONPATH": "own"}.items():
+                launcher.setenv(name, value)
+            handed = cloudpickle.loads(cloudpickle.dumps(experiment.handover.gather()))
+        monkeypatch.setenv("OWN_KEY", "the cluster's")
+        monkeypatch.setattr(sys, "path", list(sys.path))
+        run = SimpleNamespace(run=lambda: seen.extend([os.environ["OWN_KEY"], sys.path[-1]]))
+        monkeypatch.setattr(experiment, "SearchExperiment", lambda config: run)
+        experiment.train._function(config, handed)
+        assert seen == ["s3", str(tmp_path / "own")]
 
     def test_sessions_are_released_and_new_weights_get_a_new_cache_salt(self, start, export):
         training = start(export(), ["hit", "miss", "down"], group=3)
@@ -170,15 +228,11 @@ class TestSkyRL(Contract):
         assert len(training.salts) == 2
 
     def test_the_asynchronous_trainer_joins_groups_and_averages_their_figures(self, start, export):
-        overrides = [
-            "trainer.fully_async.enabled=true",
-            "trainer.fully_async.num_parallel_generation_workers=2",
-            "trainer.algorithm.policy_loss_type=rollout_is",
-        ]
-        training = start(export(tools=PRUNING), ["prune", "miss", "down"], *overrides, group=3)
+        training = start(export(flags=["--async"], tools=PRUNING), ["prune", "miss", "down"], group=3)
+        assert isinstance(training.trainer, FullyAsyncRayPPOTrainer)
         sequences, logged = training.step()
         assert trained_turns(sequences) == training.engine.sampled()
-        assert by_group(sequences) == [[(0, -PAIR), (1, PAIR), (1, PAIR)]] * 2
+        assert by_group(sequences) == [[(0, -HALF), (1, HALF), (1, HALF)]] * 2
         assert logged["searchenv/mean/recall"] == 0.5
 
     def test_the_zero_variance_filter_masks_a_pruned_group_with_equal_rewards(self, start, export):
@@ -188,7 +242,7 @@ class TestSkyRL(Contract):
 
     def test_logprobs_may_be_turned_off(self, start, export):
         training = start(export(), ["hit", "miss"], "generator.sampling_params.logprobs=null", group=2)
-        assert by_group(training.step()[0]) == [[(0, -PAIR), (1, PAIR)]] * 2
+        assert by_group(training.step()[0]) == [[(0, -HALF), (1, HALF)]] * 2
 
     def test_validation_logs_the_parts_and_leaves_failures_out(self, start, export):
         overrides = ["generator.eval_n_samples_per_prompt=3", "trainer.eval_batch_size=1"]

@@ -26,7 +26,6 @@ from tests.adapters import test_skyrl  # noqa: E402
 
 start = test_skyrl.start
 
-EXACT = "trainer.algorithm.grpo_norm_by_std=false"
 QUESTION = "How high is the hill where the Senna begins?"
 FIND = ToolCall("search", {"query": "Harrow Fell", "limit": 2})
 
@@ -79,7 +78,10 @@ class TestRoles(Contained):
 
         def export(**settings):
             task = searchenv.Environment(corpus=demo_corpus).task("source").to_json()
-            tasks = [task | {"id": split, "split": split} for split in ("train", "dev")]
+            tasks = [
+                task | {"id": "train", "split": "train"},
+                task | {"id": "dev", "split": "dev", "question": "Why?"},
+            ]
             Path("tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
             Path("env.yaml").write_text(yaml.safe_dump({"reward": "recall"} | settings))
             flags = ["--tasks", "tasks.jsonl", "--config", "env.yaml", "--model", model, "--out", "out"]
@@ -106,7 +108,7 @@ class TestRoles(Contained):
             "searchenv.options.estimates=2",
             "searchenv.options.values=monte_carlo",
         ]
-        training = start(export(), plans, EXACT, *options, "searchenv.options.horizon=2", group=2)
+        training = start(export(), plans, *options, "searchenv.options.horizon=2", group=2)
         sequences, logged = training.step()
         # The branches earn 1 and 0.5, so the target is 0.75, and both critics are 0.25 from it.
         assert self.advantages(training, sequences) == {"solve": [-0.25, 0.25], "submit_value": [0, 0]}
@@ -117,9 +119,7 @@ class TestRoles(Contained):
 
     def test_a_later_macro_step_trains_only_its_own_turn(self, start, export):
         plans = {"solve": [reports(2), reports(0)], "submit_value": [values(0.5), values(1)]}
-        training = start(
-            export(), plans, EXACT, "searchenv.scheme=macro", "searchenv.options.estimates=2", group=2
-        )
+        training = start(export(), plans, "searchenv.scheme=macro", "searchenv.options.estimates=2", group=2)
         sequences, _ = training.step()
         assert all(len(trained_turns([sequence])) == 1 for sequence in sequences)
         found = self.advantages(training, sequences)
@@ -138,7 +138,7 @@ class TestRoles(Contained):
             "searchenv.options.solvers=3",
             f"searchenv.options.judge={__name__}:any_targets",
         ]
-        training = start(export(), plans, EXACT, *options, group=2)
+        training = start(export(), plans, *options, group=2)
         sequences, logged = training.step()
         # One of two solvers succeeds, which is worth 1: the outage counts for nothing.
         assert self.advantages(training, sequences) == {
@@ -149,7 +149,7 @@ class TestRoles(Contained):
 
     def test_settings_that_would_change_the_advantages_are_refused(self, start, export):
         with pytest.raises(SystemExit, match="grpo_norm_by_std"):
-            start(export(), {}, "searchenv.scheme=macro")
+            start(export(), {}, "searchenv.scheme=macro", "trainer.algorithm.grpo_norm_by_std=true")
 
     def test_another_packages_tool_and_reward_train_with_no_change_to_ours(
         self, start, export, tmp_path, monkeypatch

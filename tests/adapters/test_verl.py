@@ -5,6 +5,7 @@ Doubles stand for what needs Ray or a GPU: the inference server, its balancer, T
 
 import asyncio
 import pickle
+import runpy
 import sys
 import threading
 from types import SimpleNamespace
@@ -12,9 +13,10 @@ from types import SimpleNamespace
 import pytest
 
 import searchenv
+from tests.adapters import cluster
 from tests.adapters.character_engine import CharacterEngine
 from tests.adapters.contract import (
-    PAIR,
+    HALF,
     PRUNING,
     Contract,
     Sequence,
@@ -27,12 +29,16 @@ from tests.adapters.trainer import need
 pytestmark = pytest.mark.slow
 v1 = need("verl.trainer.ppo.v1")
 
+import torch  # noqa: E402
 import transfer_queue as tq  # noqa: E402
 from omegaconf import OmegaConf  # noqa: E402
 from verl.trainer import main_ppo  # noqa: E402
+from verl.utils.checkpoint.fsdp_checkpoint_manager import FSDPCheckpointManager  # noqa: E402
+from verl.utils.config import omega_conf_to_dataclass  # noqa: E402
 from verl.workers.rollout.llm_server import FullyAsyncLLMServerClient, LLMServerClient  # noqa: E402
 from verl.workers.rollout.replica import TokenOutput  # noqa: E402
 
+from tests.adapters import tiny_models  # noqa: E402
 from tests.adapters.verl_queue import CALLS, Queue  # noqa: E402
 
 
@@ -48,9 +54,12 @@ class Training:
         trainer._init_tokenizer()
         trainer._init_dataloader()
         trainer.global_steps, trainer.replay_buffer.poll_interval = 0, 0.01
-        trainer.actor_rollout_wg = SimpleNamespace(_dispatch_info={"actor": [0, 1]})
+        self.gpus = config.trainer.nnodes * config.trainer.n_gpus_per_node
+        trainer.actor_rollout_wg = SimpleNamespace(
+            _dispatch_info={"actor": list(range(self.gpus))}, update_actor=self._update
+        )
         trainer.reward_loop_manager = SimpleNamespace(reward_loop_worker_handles=[])
-        trainer.resource_pool_manager = SimpleNamespace(get_n_gpus=lambda: 2)
+        trainer.resource_pool_manager = SimpleNamespace(get_n_gpus=lambda: self.gpus)
         self.engine = CharacterEngine(config.searchenv.config, plans)
 
         async def no_fields():
@@ -84,6 +93,11 @@ class Training:
 
         return "server", SimpleNamespace(generate=remote(generate))
 
+    def _update(self, batch):
+        self.rows, self.mini_batch = len(batch), batch.extra_info["mini_batch_size"]
+        assert self.mini_batch % self.gpus == 0  # as verl's worker does
+        return {"metrics": {"mfu": [0.0]}}
+
     def step(self):
         trainer = self.trainer
         trainer.global_steps += 1
@@ -94,9 +108,12 @@ class Training:
             batch_size=trainer.config.data.train_batch_size,
         )
         batch = trainer._balance_batch(batch, logged)
-        fields = tq.kv_batch_get(batch.keys, "train", ["rollout_log_probs"])
-        tq.kv_batch_put(batch.keys, "train", fields.rename_key_("rollout_log_probs", "old_log_probs"))
-        batch = trainer._compute_advantage(batch, logged)
+        if trainer.config.algorithm.rollout_correction.bypass_mode:
+            batch = trainer._compute_old_log_prob(batch, logged)
+        else:
+            fields = tq.kv_batch_get(batch.keys, "train", ["rollout_log_probs"])
+            tq.kv_batch_put(batch.keys, "train", fields.rename_key_("rollout_log_probs", "old_log_probs"))
+        batch = trainer._update_actor(trainer._compute_advantage(batch, logged), logged)
         trainer._compute_metrics(batch, logged, {"step": 1.0}, trainer.global_steps, epoch=0)
         logged.pop("_dapo_filtered_reward_counts", None)
         sequences = []
@@ -125,12 +142,15 @@ def start(monkeypatch):
 
     def start(folder, plans, *overrides, group=8):
         arguments, configs = launch_arguments(folder), []
-        assert arguments[:2] == ["-m", main_ppo.__name__]
+        assert arguments[0] == "-m"
         quick = ["data.dataloader_num_workers=0", f"actor_rollout_ref.rollout.n={group}"]
         monkeypatch.setattr(sys, "argv", ["main_ppo", *arguments[2:], *quick, *overrides])
         monkeypatch.setattr(main_ppo, "run_ppo", lambda config, task_runner_class: configs.append(config))
         monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
-        main_ppo.main()
+        if arguments[1] == main_ppo.__name__:
+            main_ppo.main()
+        else:
+            runpy.run_module(arguments[1], run_name="__main__")
         return Training(pickle.loads(pickle.dumps(configs[0])), plans, loop)
 
     async def settle():
@@ -150,8 +170,54 @@ class TestVerl(Contract):
     def test_a_group_with_no_baseline_is_replaced_and_other_survivors_are_kept(self, start, export, mode):
         plans = ["hit", "down", "down"] + ["hit", "miss", "down"] * 9
         sequences, logged = start(export(), plans, f"trainer.v1.trainer_mode={mode}", group=3).step()
-        assert by_group(sequences) == [[(0, -PAIR), (1, PAIR)]] * 2
+        assert by_group(sequences) == [[(0, -HALF), (1, HALF)]] * 2
         assert logged["training/rollout_failure/evicted_samples"] == 2
+
+    @pytest.mark.parametrize(("gpus", "rows"), [("2", [24, 16]), ("6", [24, 24])])
+    def test_a_pruned_batch_is_one_update_with_little_padding(self, start, export, gpus, rows):
+        training = start(export(flags=["--gpus", gpus], tools=PRUNING), ["miss"])
+        for plans, padded in zip([["prune", "miss"], ["miss"]], rows, strict=True):
+            training.engine.plans = plans
+            training.step()
+            assert training.rows == training.mini_batch == padded
+
+    def test_an_asynchronous_cluster_takes_a_step(self, start, export):
+        training = start(export(flags=["--gpus", "3", "--nodes", "2", "--async"]), ["hit", "miss"])
+        sequences, _ = training.step()
+        assert (training.trainer.trainer_mode, training.gpus, training.rows) == ("colocate_async", 6, 24)
+        assert trained_turns(sequences) == training.engine.sampled()
+        assert by_group(sequences) == [[(0, -HALF)] * 4 + [(1, HALF)] * 4] * 2
+
+    def test_asynchronous_training_without_the_samplers_logprobs_is_refused(self, start, export):
+        with pytest.raises(searchenv.ConfigError, match="calculate_log_probs=False"):
+            start(export(flags=["--async"]), ["hit"], "actor_rollout_ref.rollout.calculate_log_probs=false")
+
+    def test_a_run_resumes_keeps_two_checkpoints_and_leaves_weights(self, start, export):
+        folder, resumed = export(), []
+        for steps in ([20, 40], [60, 67]):
+            trainer = start(folder, ["hit"]).trainer
+            contents = omega_conf_to_dataclass(trainer.config.actor_rollout_ref.actor.checkpoint)
+            with tiny_models.sharded() as network:
+                optimizer = torch.optim.SGD(network.parameters())
+                manager = FSDPCheckpointManager(
+                    network, optimizer, processing_class=trainer.tokenizer, checkpoint_config=contents
+                )
+                trainer.actor_rollout_wg = manager
+                trainer._load_checkpoint()
+                resumed.append((trainer.global_steps, tiny_models.mark_of(network)))
+                for trainer.global_steps in steps:
+                    tiny_models.mark(network, trainer.global_steps)
+                    trainer._save_checkpoint()
+        assert resumed == [(0, 1), (40, 40)]
+        kept = sorted(path.name for path in folder.glob("checkpoints/global_step_*"))
+        assert kept == ["global_step_60", "global_step_67"]
+        assert tiny_models.mark_in(folder / "weights") == 67
+
+    def test_keys_and_modules_reach_a_running_cluster_and_no_file(
+        self, demo_corpus, model, tmp_path, monkeypatch
+    ):
+        quick = ["transfer_queue.backend.SimpleStorage.num_data_storage_units=1"]
+        cluster.check_handover("verl", demo_corpus, model, tmp_path, monkeypatch, overrides=quick)
 
     def test_lone_survivors_cannot_keep_a_step_refilling_for_ever(self, start, export):
         training = start(export(), ["hit", "down"], "searchenv.max_failures=8", group=2)
@@ -161,7 +227,7 @@ class TestVerl(Contract):
     def test_verls_group_filter_still_works(self, start, export):
         plans = ["hit", "hit", "down", "down"] + ["hit", "miss"] * 9
         sequences, logged = start(export(), plans, "algorithm.filter_groups.enable=true", group=2).step()
-        assert by_group(sequences) == [[(0, -PAIR), (1, PAIR)]] * 2
+        assert by_group(sequences) == [[(0, -HALF), (1, HALF)]] * 2
         assert logged["training/filter_groups/evicted_samples"] == 2
 
     def test_groups_of_one_are_kept_for_estimators_that_need_no_siblings(self, start, export):

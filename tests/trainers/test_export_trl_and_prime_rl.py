@@ -1,6 +1,9 @@
 """These exports need no trainer. tests/adapters gives them to the trainers."""
 
+import json
 import tomllib
+from functools import reduce
+from pathlib import Path
 
 import pytest
 import yaml
@@ -27,6 +30,26 @@ def test_prime_rls_config_is_toml_whatever_the_path_and_names_qwen3s_renderer(mu
     assert source["env"]["taskset"]["rows"] == str(folder / "train.jsonl")
     assert settings["orchestrator"]["batch_size"] == 2 * source["group_size"]
     assert (settings["seq_len"], settings["orchestrator"]["renderer"]) == (9000 + 512, {"name": "qwen3"})
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"tool_call>": "unused>"}, "by the token <tool_call>"),
+        ({"think>": "unused>", '"eos_token": "<|im_end|>"': '"eos_token": "<|endoftext|>"'}, "eos_token to"),
+    ],
+)
+def test_a_model_that_no_renderer_of_prime_rls_can_play_is_refused(
+    changes, cause, demo_corpus, qwen3, tmp_path, capsys
+):
+    template = json.loads(Path(qwen3, "tokenizer_config.json").read_text())["chat_template"]
+    (model := tmp_path / "model").mkdir()
+    (model / "chat_template.jinja").write_text(template)
+    for file in Path(qwen3).glob("tokenizer*.json"):
+        text = reduce(lambda text, change: text.replace(*change), changes.items(), file.read_text())
+        (model / file.name).write_text(text)
+    flags = ["--trainer", "prime-rl", "--model", str(model), "--out", str(tmp_path / "out")]
+    assert main(["export", demo_corpus, *flags]) == 2 and cause in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,4 @@
+#!/bin/sh
+exec python -m searchenv_skyrl \
+    OUT/skyrl.yaml \
+    "$@"
