@@ -134,6 +134,12 @@ def test_llama_cpp_names_an_overflow_and_another_models_tokenizer(llama, demo_co
     assert "reads its ids as" in run(exact_ids(searchenv.engine(llama), env)).detail
 
 
+@pytest.mark.parametrize("tokenizer", ["tiny_tokenizer", "qwen3"])  # a smaller vocabulary, and a larger
+def test_eval_refuses_another_models_tokenizer_on_llama_cpp(llama, demo_corpus, tokenizer, request, capsys):
+    flags = ["--engine", llama, "--tokenizer", request.getfixturevalue(tokenizer)]
+    assert main(["eval", demo_corpus, *flags]) == 2 and "is not that of" in capsys.readouterr().err
+
+
 def test_llama_cpp_keeps_every_id_of_a_split_character_and_never_misaligns_logprobs(llama, folder):
     codec = Codec(load_tokenizer(folder))
     character = codec.encode("鬱")
