@@ -46,5 +46,8 @@ def figures(groups: list[list[Trajectory]]) -> Figures:
         "two_hop_passed": passed[two_hop].mean(),
         "valid": ((table("reported") == 1) & (table("format_errors") == 0)).mean(),
         "documents": table("reported_documents").mean(),
+        "documents_per_target": searchenv.diagnose(each for group in groups for each in group)[
+            "reported_per_gold"
+        ],
     }
     return {name: round(float(value), 4) for name, value in values.items()}

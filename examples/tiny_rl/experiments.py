@@ -23,6 +23,8 @@ class Experiment:
     settings: dict[str, Any] = field(default_factory=dict)  # of the training environment
     questions: int | None = None  # to train on; by default all
     noisy: bool = False
+    incomplete: bool = False
+    scaled: bool = False  # whether advantages are divided by their group's deviation
     warm_up_steps: int = 600
     steps: int = 400
     evaluate_every: int = 50
@@ -37,7 +39,10 @@ EXPERIMENTS = {
     "few-aliased": replace(FEW, settings={"disguise_entities": None}),
     "few-plain": replace(FEW, settings={"disguise_entities": None, "aliases": False}),
     "noisy-labels": Experiment(noisy=True, evaluate_every=100),
-    "default-reward": Experiment(settings={"reward": "default", "schedule": {}}, evaluate_every=100),
+    "missing-labels": Experiment(incomplete=True, evaluate_every=100),
+    "scaled-advantages": Experiment(scaled=True, evaluate_every=100),
+    "length-cost": Experiment(settings={"reward": {"search_v1": {"length_cost": 0.3}}}, evaluate_every=100),
+    "default-reward": Experiment(settings={"reward": "default"}, evaluate_every=100),
 }
 
 
@@ -50,6 +55,8 @@ async def run(name: str, experiment: Experiment, out: Path) -> dict[str, Any]:
     tasks = env.tasks[: experiment.questions]
     if experiment.noisy:
         tasks = [await with_unneeded_target(env, task) for task in tasks]
+    if experiment.incomplete:
+        tasks = list(map(with_missing_target, tasks))
     real = Environment(config, split=experiment.split, disguise_entities=None)
     held_out = real.tasks[: experiment.held_out]
 
@@ -63,7 +70,8 @@ async def run(name: str, experiment: Experiment, out: Path) -> dict[str, Any]:
             result["curve"].append(point | {"cpu_seconds": round(time.process_time() - started)})
             print(name, *(f"{key}={value}" for key, value in result["curve"][-1].items()), flush=True)
         if step < experiment.steps:
-            optimizer.step(await grpo_loss(model, env, tasks, seed, step), (step + 0.5) / experiment.steps)
+            loss = await grpo_loss(model, env, tasks, seed, step, experiment.scaled)
+            optimizer.step(loss, (step + 0.5) / experiment.steps)
     torch.save(model.state_dict(), out / f"{name}.pt")
     (out / f"{name}.json").write_text(json.dumps(result, indent=1))
     return result
@@ -88,6 +96,12 @@ async def with_unneeded_target(env: Environment, task: Task) -> Task:
     needed = {id for fact in task.gold for id in fact.documents}
     hits = [hit.document.id for hit in await env.backend.search(Query(task.question, 3, "bm25"))]
     return replace(task, gold=(*task.gold, Fact((random.choice([id for id in hits if id not in needed]),))))
+
+
+def with_missing_target(task: Task) -> Task:
+    """The opposite mistake: half of the two-hop questions lose the label of one hop or the other."""
+    is_hit = len(task.gold) > 1 and random.random() < 0.5
+    return replace(task, gold=(random.choice(task.gold),)) if is_hit else task
 
 
 def seed_everything(seed: int) -> None:

@@ -13,6 +13,7 @@ import searchenv
 MAX_TOKENS = 96
 
 SETTINGS = {
+    "env": "searchenv/Search-v1",
     "system_prompt": "",
     "tools": ["search", "report_helpful_ids"],
     "max_turns": 3,
@@ -22,10 +23,6 @@ SETTINGS = {
     "report_tokens": 10,
     "alias_length": 2,
     "disguise_entities": "corpus",
-    # Credit for having been shown a gold document pays for a second search before it is ever reported.
-    "reward": {"ndcg": 1.0, "trajectory_recall": 0.5, "format": 0.1, "precision": 0.0},
-    # Wrong ids are free at first. Charged from the start, they can teach it never to report a second id.
-    "schedule": {"reward.precision.weight": {200: 0.0, 300: 0.3}},
 }
 
 # The fixed parts of a call are one token each. What lies between them is the model's to choose.

@@ -63,11 +63,15 @@ async def warm_up(model: Model, env: Environment, steps: int, seed: int) -> None
         optimizer.step(-(logprobs * (ids[:, 1:] > 0)).sum() / len(ids), (step + 0.5) / steps)
 
 
-async def grpo_loss(model: Model, env: Environment, tasks: Sequence[Task], seed: int, step: int) -> Tensor:
+async def grpo_loss(
+    model: Model, env: Environment, tasks: Sequence[Task], seed: int, step: int, scaled: bool = False
+) -> Tensor:
     """Each batch is sampled by the current weights and used once, so it needs no ratio or clipping."""
     groups = await play_groups(model, env, random.sample(tasks, QUESTIONS), GROUP, seed, step)
     logprobs = sampled_logprobs(model, [trajectory for group in groups for trajectory in group]).sum(1)
     advantages = torch.tensor([searchenv.advantages(group) for group in groups])
+    if scaled:
+        advantages /= advantages.std(1, keepdim=True) + 1e-4
     # An entropy bonus: an episode that is less likely than its siblings gains a little. It is capped, so that
     # nonsense gains no more than a rare but sensible choice.
     surprise = -logprobs.detach().clamp(min=-8).view_as(advantages)

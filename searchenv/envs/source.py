@@ -14,6 +14,7 @@ from searchenv.core.errors import ConfigError, DataError, Failure
 from searchenv.core.hashing import derive_seed
 from searchenv.core.record import Draw
 from searchenv.core.registry import resolve
+from searchenv.core.splits import meant_by
 from searchenv.core.sync import run_sync
 from searchenv.envs import handles
 from searchenv.envs.kinds import Kind
@@ -56,7 +57,7 @@ class Source:
         if "answers" in self._needs and [tool.name for tool in self.tools if tool.final] == [
             "report_helpful_ids"
         ]:
-            raise ConfigError("the reward scores an answer, and no tool takes one; use searchenv/Answer-v0")
+            raise ConfigError("the reward scores an answer, and no tool takes one; use searchenv/Answer-v1")
         self._names = handles.names_of(config)
         self._escape = handles.chat_of(config).escape if config.tokenizer else escaper()
         self.at = lru_cache(maxsize=8)(self._at)
@@ -75,15 +76,22 @@ class Source:
         return {task.id: task for task in named}
 
     @cached_property
-    def tasks(self) -> list[Task]:
+    def split_tasks(self) -> list[Task]:
+        """Those of the config's split, or all, whatever labels they have."""
         tasks, split = self.all_tasks.values(), self.config.split
+        if split is None:
+            return list(tasks)
         splits = sorted({task.split for task in tasks if task.split})
-        if split is not None and split not in splits:
+        if not (meant := meant_by(split, splits)):
             where = f" of {self.name!r}" if self.name else ""
             raise ConfigError(
                 f"no task{where} is in split {split!r}; the splits are: {', '.join(splits) or 'none'}"
             )
-        chosen = [task for task in tasks if split in (None, task.split)]
+        return [task for task in tasks if task.split in meant]
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        chosen = self.split_tasks
         usable = [task for task in chosen if not self._lacks(task)]
         needs = " and ".join(self._needs)
         if not usable:

@@ -116,7 +116,7 @@ class MacroRollout:
     async def _branch_return(self, branch: TokenEpisode) -> float | None:
         await advance(branch, self._policy, self._horizon)
         if branch.done:
-            self._watchdog.check(branch.episode.trajectory)
+            self._watchdog.check(branch.episode.trajectory, branch.episode.failure)
             return branch.episode.reward
         if self._values == "critic":
             given = [estimate(critic.episode.record) for critic in await self._criticise(branch, None)]
@@ -137,4 +137,4 @@ class MacroRollout:
 
     async def _play(self, episode: TokenEpisode, policy: Policy) -> None:
         await advance(episode, policy)
-        self._watchdog.check(episode.episode.trajectory)
+        self._watchdog.check(episode.episode.trajectory, episode.episode.failure)

@@ -111,7 +111,8 @@ class Worker:
         trajectory = await play(episode, self.patient(policy))
         if self._runs:
             self._runs[row.validation].write(trajectory)
-        self._watchdog.check(trajectory)
+        inner = episode.episode if isinstance(episode, TokenEpisode) else episode
+        self._watchdog.check(trajectory, inner.failure)
         return trajectory
 
     @staticmethod

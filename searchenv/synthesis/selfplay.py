@@ -128,7 +128,7 @@ class SelfPlay:
             proposal.task = await self._labelled(episode) if inner.reward else None
         except Failure as failure:
             episode.fail(failure)
-        self._watchdog.check(inner.trajectory)
+        self._watchdog.check(inner.trajectory, inner.failure)
         if proposal.task is None:
             proposal.reward = None if inner.failure else 0.0
             return proposal
@@ -139,8 +139,8 @@ class SelfPlay:
             )
             proposal.solvers.append(solver)
         await asyncio.gather(*(advance(solver, self._solver) for solver in proposal.solvers))
-        for trajectory in (solver.episode.trajectory for solver in proposal.solvers):
-            self._watchdog.check(trajectory)
+        for solver in proposal.solvers:
+            self._watchdog.check(trajectory := solver.episode.trajectory, solver.episode.failure)
             proposal.solved += [] if trajectory.failed else [trajectory.metrics["recall"] == 1]
         if len(proposal.solved) >= 2:  # an outage is neither difficulty nor ease
             share = sum(proposal.solved) / len(proposal.solved)

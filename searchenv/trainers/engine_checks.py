@@ -1,4 +1,4 @@
-"""The checks of `searchenv doctor` that sample from a model. Together they make ten requests at most."""
+"""The checks of `searchenv doctor` that sample from a model. Together they make about a dozen requests."""
 
 import asyncio
 from collections import Counter
@@ -12,6 +12,7 @@ from searchenv.envs.tokens import Sample, TokenEpisode
 from searchenv.episode.episode import Episode
 from searchenv.episode.turn import ToolCall
 from searchenv.rollout.engines.base import Engine, Request, TokenEngine
+from searchenv.rollout.engines.vocabulary import check_tokenizer
 from searchenv.rollout.loop import advance
 from searchenv.trainers.findings import Finding, fail, ok, skip, warn
 
@@ -36,6 +37,10 @@ async def exact_ids(engine: Engine, env: Environment) -> Finding:
         return skip("needs the template check to pass")
     chat, prompt = env.chat, env.token_episode(env.tasks[0]).context
     stops, codec = chat.stop_token_ids, chat.codec
+    try:
+        await check_tokenizer(engine, chat)  # before any id can be out of its range
+    except ConfigError as error:
+        return fail(*str(error).rsplit("; ", 1))
 
     # No encoder gives one id a letter, so a server that goes through text gets another prompt.
     spelled = [id for letter in "Counting: one, two, three," for id in codec.encode(letter)]

@@ -10,7 +10,7 @@ from searchenv.core.config import EnvConfig
 from searchenv.core.data import Task
 from searchenv.core.errors import ConfigError, DataError
 from searchenv.core.hashing import derive_seed
-from searchenv.core.splits import meant_by, role_of
+from searchenv.core.splits import role_of
 from searchenv.envs.environment import MAX_MIXTURE_TASKS, Environment
 from searchenv.envs.source import Source, hops_of
 
@@ -121,12 +121,7 @@ def _split(source: Source, seed: int, size: int, is_asked: bool) -> Splits:
 def _training_splits(source: Source, present: list[str | None]) -> Sequence[str | None]:
     named = [name for name in present if name]
     if source.config.split:
-        if not (meant := meant_by(source.config.split, named)):
-            raise ConfigError(
-                f"no task{_of(source)} is in split {source.config.split!r}; "
-                f"the splits are: {', '.join(named) or 'none'}"
-            )
-        return meant
+        return sorted({task.split or "" for task in source.tasks})
     if training := [name for name in named if role_of(name) == "train"]:
         return training
     unknown = [name for name in named if role_of(name) is None]

@@ -45,6 +45,7 @@ def test_import_registers_the_environments_and_loads_nothing_heavy():
 def test_gymnasiums_checker_passes(settings, id):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", ".*-v0 is out of date")  # which Gymnasium says once there is a -v1
         check_env(gym.make(id, **settings).unwrapped)
 
 

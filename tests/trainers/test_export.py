@@ -155,7 +155,7 @@ def test_the_exported_environment_opens_from_any_folder(export, trainer, tmp_pat
     export(["train", "dev"], trainer=trainer, max_turns=3)
     monkeypatch.chdir("/")
     settings = yaml.safe_load((tmp_path / "out" / f"{trainer}.yaml").read_text())
-    env = searchenv.Worker(**settings["searchenv"]).env
+    env = searchenv.Worker(settings["searchenv"]["config"]).env
     assert env.token_episode(env.task("t1")).episode.config.max_turns == 3
 
 

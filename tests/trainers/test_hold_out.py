@@ -88,3 +88,13 @@ def test_a_cluster_that_trl_cannot_use_is_refused_by_name(command, capsys, train
     run = "--run teacher" if trainer == "sft" else ""
     assert main(f"export corpus --trainer {trainer} --model base --out x {run} {flag}".split())
     assert f"{flag.split()[0]}: " in capsys.readouterr().err and not Path("x").exists()
+
+
+def test_eval_and_audit_read_a_splits_name_as_export_does(command):
+    tasks = [json.loads(line) for line in Path("corpus/tasks.jsonl").read_text().splitlines()[:4]]
+    names = ["Train", "Dev-00000-of-00002", "Dev-00001-of-00002", "test"]
+    Path("t.jsonl").write_text(
+        "\n".join(json.dumps(t | {"split": s}) for t, s in zip(tasks, names, strict=True))
+    )
+    for line in ("eval --split dev", "eval --split validation", "audit --split DEV"):
+        assert command(f"{line} --tasks t.jsonl")[0]["tasks"] == 2

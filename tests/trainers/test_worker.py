@@ -5,6 +5,7 @@ import pytest
 
 import searchenv
 from searchenv import EngineError, Row, Sample, Task, Worker
+from searchenv.backends.model_server import EngineDown
 from tests.support import run
 
 bm25 = searchenv.policy("bm25")
@@ -80,3 +81,11 @@ def test_a_row_from_a_newer_release_is_refused():
     row = json.loads(Row(Task("t", "Why?"), 0).dumps())
     with pytest.raises(searchenv.UsageError, match="upgrade"):
         Row.loads(json.dumps(row | {"version": 2}))
+
+
+def test_an_engine_that_is_down_stops_the_worker_at_its_first_episode(config):
+    async def down(episode):
+        raise EngineDown("the engine is down", retryable=False)
+
+    with pytest.raises(searchenv.OutageError, match="the engine is down"):
+        play(Worker(config), down)

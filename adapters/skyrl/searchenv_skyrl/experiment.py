@@ -4,11 +4,12 @@ import sys
 from typing import Any
 
 import ray
+from searchenv_adapters import handover
 from skyrl.train.entrypoints.main_base import BasePPOExp
 from skyrl.train.utils.utils import initialize_ray, validate_cfg
 
 from searchenv import UsageError
-from searchenv_skyrl import handover, settings
+from searchenv_skyrl import settings
 from searchenv_skyrl.generator import SearchGenerator
 from searchenv_skyrl.schemes import SchemeGenerator
 from searchenv_skyrl.weights import AsyncTrainer, Trainer

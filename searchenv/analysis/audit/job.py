@@ -32,8 +32,7 @@ def audited(env: Environment) -> list[Task]:
     """The tasks of the config's split, with those that the environment would leave out."""
     if len(env.sources) > 1:
         raise ConfigError("audit the members of a mixture one at a time")
-    tasks = [task for task in tasks_of(env.config).values() if env.config.split in (None, task.split)]
-    return tasks or env.tasks  # which explains why there are none
+    return env.sources[0].split_tasks or env.tasks  # which explains why there are none
 
 
 async def audit(

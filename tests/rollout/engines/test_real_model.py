@@ -131,7 +131,7 @@ def test_llama_cpp_names_an_overflow_and_another_models_tokenizer(llama, demo_co
     env = searchenv.Environment(
         corpus=demo_corpus, tokenizer=tiny_tokenizer, system_prompt="", tools=["report_helpful_ids"]
     )
-    assert "reads its ids as" in run(exact_ids(searchenv.engine(llama), env)).detail
+    assert "is not that of" in run(exact_ids(searchenv.engine(llama), env)).detail
 
 
 @pytest.mark.parametrize("tokenizer", ["tiny_tokenizer", "qwen3"])  # a smaller vocabulary, and a larger

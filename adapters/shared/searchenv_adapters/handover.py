@@ -1,7 +1,7 @@
-"""The launcher's keys and PYTHONPATH reach the process that plays the episodes, in memory only.
+"""The launcher's keys and PYTHONPATH reach the processes that play episodes, in memory only.
 
-A running cluster inherits neither. Ray logs a `runtime_env`, and SkyRL saves its config, so they travel as an
-argument of the task.
+A running cluster inherits neither. Ray logs a `runtime_env`, and trainers save their configs, so neither can
+carry a key.
 """
 
 import os
