@@ -13,7 +13,8 @@ from searchenv.backends.protocol import capabilities_of, usage_of
 from searchenv.cli import _engine as engines
 from searchenv.cli import _options as options
 from searchenv.cli import _runs as runs
-from searchenv.cli._output import JsonFlag, progress_bars
+from searchenv.cli._output import JsonFlag, err, progress_bars
+from searchenv.core.splits import role_of
 from searchenv.trainers.exported import export_of, hold_out, warn_of_training
 
 
@@ -53,11 +54,10 @@ def command(
     """Play episodes and score them: in token ids with a tokenizer, else in messages."""
     if policy and engine:
         raise searchenv.ConfigError("give --policy or --engine, not both")
-    export = export_of(config) if split == "validation" and not tasks else None
-    held = export and hold_out(export)
     settings = options.configure(
-        config, corpus=corpus, tokenizer=tokenizer, env=env, tasks=tasks, split=None if held else split
+        config, corpus=corpus, tokenizer=tokenizer, env=env, tasks=tasks, split=split
     )
+    held = _hold_out(config, tasks, split)
     sampler, settings = engines.connect(
         settings, engine, model, engine_kind, temperature=temperature, top_p=top_p, top_k=top_k
     )
@@ -105,3 +105,15 @@ def command(
     runs.show(figures | ({"backend": usage} if usage else {}), as_json)
     if figures["failed"] == figures["episodes"]:
         raise searchenv.OutageError(f"every episode failed; the last: {figures['last_failure']}")
+
+
+def _hold_out(config: Path | None, tasks: str | None, split: str | None) -> list[searchenv.Task] | None:
+    """The export's validation tasks, if those are what is asked for."""
+    if split is None or role_of(split) != "validation" or (export := export_of(config)) is None:
+        return None
+    own = searchenv.EnvConfig.load(config).tasks
+    is_own = tasks is None or (own is not None and Path(tasks).expanduser().resolve() == Path(own).resolve())
+    if split.lower() == "validation" and is_own and (held := hold_out(export)):
+        return held
+    err.print(f"note: playing all of split {split!r}, which need not be the hold-out of {export}")
+    return None

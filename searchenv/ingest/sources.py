@@ -14,7 +14,7 @@ from typing import Any
 
 from searchenv.core.data import Document, Task
 from searchenv.core.errors import ConfigError, DataError, UsageError
-from searchenv.core.splits import split_word
+from searchenv.core.splits import splits_of_files
 from searchenv.ingest.chunking import CHUNK_CHARS, MIN_CHUNK_CHARS, chunks
 from searchenv.ingest.distinct import Distinct
 from searchenv.ingest.documents import Found, file_documents, row_document
@@ -189,10 +189,11 @@ class Sources:
 
 def _with_splits(files: Mapping[Path, Iterable[tuple[str, Task]]]) -> list[Task]:
     """Where several files give tasks, a split in the name of one, or of its folder, is its tasks'."""
-    tasks = []
-    shared = os.path.commonpath([os.path.abspath(path) for path in files]) if files else ""
-    for path, rows in files.items():
-        own = Path(os.path.abspath(path)).relative_to(shared).parts
-        named = next(filter(None, map(split_word, reversed(own))), None)
-        tasks += [(at, replace(task, split=task.split or named)) for at, task in rows]
-    return unique_tasks(tasks)
+    paths = [Path(os.path.abspath(path)) for path in files]
+    shared = os.path.commonpath(paths) if paths else ""
+    splits = splits_of_files([path.relative_to(shared).parts for path in paths])
+    return unique_tasks(
+        (at, replace(task, split=task.split or split))
+        for rows, split in zip(files.values(), splits, strict=True)
+        for at, task in rows
+    )

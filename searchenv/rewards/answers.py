@@ -9,7 +9,7 @@ import string
 
 from searchenv.core.record import Record
 from searchenv.rewards import parts
-from searchenv.rewards.matching import overlap, words
+from searchenv.rewards.matching import are_same, overlap, words
 from searchenv.rewards.presets import scaled
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -35,13 +35,14 @@ def answer_f1(record: Record) -> float:
 def answer_match(record: Record) -> float:
     """1 for any spelling of an accepted answer."""
     given = words(_answer(record))
-    return float(bool(given) and given in map(words, record.task.answers))
+    return float(any(are_same(given, words(each)) for each in record.task.answers))
 
 
 def answer_overlap(record: Record) -> float:
     """`answer_f1`, in the words that `answer_match` compares."""
     given = words(_answer(record))
-    return max((overlap(given, words(each)) for each in record.task.answers), default=0.0)
+    shares = (overlap(given, words(each)) for each in record.task.answers)
+    return answer_match(record) or max(shares, default=0.0)
 
 
 def answer(

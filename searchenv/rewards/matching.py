@@ -5,7 +5,7 @@ from collections import Counter
 
 import regex
 
-_ARTICLES = ("a", "an", "the")
+_ARTICLES = ("an", "the")
 _VERDICTS = (["yes"], ["no"], ["noanswer"])
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -28,7 +28,8 @@ _FOLDED = [
     ("&", " and "),
     (rf"(?<={_LETTER})'(?={_LETTER})", ""),  # O'Brien
     (rf"(?<=\b{_LETTER})\. ?(?={_LETTER}\b)", ""),  # U.S.A.
-    (r"(?<=^|\s)\*+([^*]+)\*+", r"\1"),  # Markdown's emphasis
+    (r"(?<![\w*])\*+([^*]+)\*+", r"\1"),  # Markdown's emphasis
+    (r"^\W*a (?=\w)", ""),  # elsewhere it may be a letter: Vitamin A
     ("(?<=i)\u0307", ""),  # what folding leaves of İ
 ]
 # Groups of three, or India's of two. A point is always a point, so 1.000 is not a thousand.
@@ -42,13 +43,15 @@ _WORD = regex.compile(
     (?:{_SYMBOL}++\ ?)?  # symbols belong to their word, so that C# shares none with C++
     (?: (?:(?<![\w.])\.)?\d+(?:[./:^]\d+|\^-\d+|,\d{{1,3}}(?!\d))*
       | [{_UNSPACED}]\p{{M}}*
-      | {_LETTER}[{_LETTER}\d]*+(?:-(?=\W*$))?
+      | \b[a-z]{{1,3}}-(?=\s|\W*$)  # a grade or a blood group
+      | {_LETTER}++
     )
     (?:{_SYMBOL}++|\ {_SYMBOL}++(?!\ ?\d))?
     | {_SYMBOL}+
     """,
     regex.V1 | regex.X,
 )
+_GAP = regex.compile(r"(?<!\d) | (?![\d.])")
 
 
 def words(text: str) -> list[str]:
@@ -61,9 +64,13 @@ def words(text: str) -> list[str]:
         text = regex.sub(pattern, replacement, text, flags=regex.V1)
     text = _GROUPED.sub(lambda number: regex.sub(r"\D", "", number[0]), text)
     found = [word.replace(" ", "") for word in _WORD.findall(text)]
-    # A last "a" is no article: Vitamin A.
     kept = [word for word in found[:-1] if word not in _ARTICLES] + found[-1:]
     return kept or given.split()
+
+
+def are_same(given: list[str], accepted: list[str]) -> bool:
+    """Spider-Man is Spiderman, but 1-2 is not 12."""
+    return bool(given) and _GAP.sub("", " ".join(given)) == _GAP.sub("", " ".join(accepted))
 
 
 def overlap(given: list[str], accepted: list[str]) -> float:

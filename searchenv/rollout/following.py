@@ -37,7 +37,7 @@ async def follow(episode: Episode) -> list[ToolCall]:
         named = [shown for shown in reply if _names(name, shown)]
         guess = [shown for shown in reply if shown.id not in _ids(kept)] if len(_ids(kept)) < 2 else []
         kept += (named or guess)[:1]
-    may_hop = len(followed) < MOST_HOPS and not episode.is_last_turn
+    may_hop = len(followed) < MOST_HOPS and not (episode.is_last_turn or episode.must_prune)
     if may_hop and (lead := _next_name(question, kept, followed)):
         return [keyword_search(episode, lead, HOP_LIMIT)]
     return [finish(episode, _ids(kept))]

@@ -21,9 +21,7 @@ def export_of(path: str | os.PathLike[str] | None) -> Path | None:
     """The export that this config or folder of weights lies in, if any."""
     if path is None or not os.path.exists(path := os.path.abspath(os.path.expanduser(path))):
         return None
-    return next(
-        (each for each in Path(path).parents if (each / CONFIG).is_file() and _file(each, "train")), None
-    )
+    return next(filter(_is_export, Path(path).parents), None)
 
 
 def hold_out(export: Path) -> list[Task] | None:
@@ -33,20 +31,31 @@ def hold_out(export: Path) -> list[Task] | None:
 
 def warn_of_training(tasks: Iterable[Task], *paths: str | os.PathLike[str] | None, fix: str) -> int:
     """Say how many of these tasks the exports of `paths` train on, or the warm-ups behind them."""
-    questions, seen, total = [wording(task.question) for task in tasks], set(), 0
+    marks, seen, total = [{wording(task.question), ("id", task.id)} for task in tasks], set(), 0
     for export in map(export_of, paths):
         while export and export not in seen:
             seen.add(export)
-            trained = set(map(wording, _trained_questions(export)))
-            if count := sum(question in trained for question in questions):
-                logger.warning("%s trains on %d of these %d tasks; %s", export, count, len(questions), fix)
+            trained = set(_trained(export))
+            if count := sum(not trained.isdisjoint(mark) for mark in marks):
+                logger.warning("%s trains on %d of these %d tasks; %s", export, count, len(marks), fix)
             total, export = max(total, count), export_of(EnvConfig.load(export / CONFIG).tokenizer)
     return total
 
 
-def _trained_questions(export: Path) -> Iterator[str]:
+def _is_export(folder: Path) -> bool:
+    """A project of the user's own may have files with the same names."""
+    try:
+        return (folder / CONFIG).is_file() and next(_trained(folder), None) is not None
+    except DataError:
+        return False
+
+
+def _trained(export: Path) -> Iterator[str | tuple[str, str]]:
     for row in _rows(export, "train"):
-        yield row.get("question", "") if "input_ids" in row else _row(row).task.question
+        if not {"task", "input_ids"} <= row.keys():
+            yield wording(_row(row).task.question)
+        else:  # a warm-up's, which need not hold its question
+            yield wording(row["question"]) if "question" in row else ("id", row["task"])
 
 
 def _row(columns: dict[str, Any]) -> Row:
@@ -67,6 +76,6 @@ def _rows(export: Path, name: str) -> Iterator[dict[str, Any]]:
             yield from pq.read_table(file, columns=["searchenv"]).to_pylist()
         else:
             with open(file, "rb") as lines:
-                yield from (json.loads(line) for line in lines if line.strip())
-    except ValueError as error:
+                yield from (dict(json.loads(line)) for line in lines if line.strip())
+    except (ValueError, TypeError, KeyError) as error:
         raise DataError(f"{file} is not as `searchenv export` wrote it: {error}") from None

@@ -136,7 +136,10 @@ def test_files_named_for_splits_give_them_only_when_there_are_several(tmp_path):
     [
         (["MusiqueTraining.jsonl", "m-val-00000-of-00001.jsonl"], ["training", "val"]),
         (["train/0.jsonl", "Test/0.jsonl"], ["train", "test"]),
-        (["test/latest.jsonl", "test/train_test.jsonl"], [None, None]),
+        (["test/latest.jsonl", "test/older.jsonl"], [None, None]),
+        (["qa.jsonl", "test_unseen_in_train.jsonl"], [None, "test"]),
+        (["rag_eval_train.jsonl", "rag_eval_test.jsonl"], ["train", "test"]),
+        (["nqtrain.jsonl", "nqtest.jsonl"], ["nqtrain", "nqtest"]),
     ],
 )
 def test_a_split_is_read_from_what_tells_the_files_apart(tmp_path, names, splits):

@@ -42,6 +42,12 @@ SAME = [
     ("10²", "10^2"),
     ("1½", "1 1/2"),
     ("?", " ? "),
+    ("a lighthouse", "The lighthouse"),
+    ("Ph.D.", "PhD"),
+    ("F-16", "F16"),
+    ("Spider-Man", "Spiderman"),
+    ("George H. W. Bush", "George H W Bush"),
+    ('"**Paris**"', "Paris"),
 ]
 DIFFERENT = [
     ("A", "."),
@@ -91,6 +97,10 @@ def test_another_sign_point_or_symbol_earns_nothing(one, other):
     ("given", "accepted", "overlap"),
     [
         ("Vitamin", "Vitamin A", 2 / 3),
+        ("10", "A-10", 2 / 3),
+        ("hepatitis virus", "Hepatitis A virus", 0.8),
+        ("O blood", "O- blood", 0.5),
+        ("v1-2", "v1.2", 0.4),
         ("北京市", "北京", 0.8),
         ("-10 to 5", "-10 to -5", 2 / 3),
         ("yes or no", "yes", 0),

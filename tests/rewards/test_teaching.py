@@ -101,4 +101,14 @@ def test_no_blind_policy_earns_as_much_as_half_the_targets(corpus, id, request):
 
 def test_the_audit_names_a_reward_that_pays_for_a_crawl(world):
     (said,) = (line for line in lazy_winners(audited(world, "searchenv/Prune-v0")) if "'crawl'" in line)
-    assert said.endswith("the reward pays for padding.")
+    assert said.endswith("the reward pays for blind guesses.")
+
+
+def test_easy_tasks_are_not_blamed_on_the_reward(shared, tmp_path):
+    searchenv.index(shared / "data" / "hotpotqa" / "dev_distractor_200.jsonl.gz", tmp_path / "c")
+    said = lazy_winners(audited(tmp_path / "c", "searchenv/Search-v1", max_turns=2))
+    assert said and all(line.endswith("one search does much of these tasks.") for line in said)
+
+
+def test_a_tie_at_nothing_is_no_warning(demo_corpus):
+    assert lazy_winners(audited(demo_corpus, "searchenv/Answer-v1", reward="exact_match")) == []

@@ -111,7 +111,7 @@ def test_validation_also_sizes_a_hold_out_and_is_shared_by_a_mixture(export):
 
 @pytest.mark.parametrize("splits", [["train"] * 8 + ["dev"] * 2 + ["test"] * 2, [None] * 12])
 def test_no_question_is_on_both_sides_however_it_is_typed(export, splits):
-    spellings = ["Why {}?", "why  {}", "WHY {} ?"]
+    spellings = ["Who's U.S. {},000?", "whos  US {}000", "WHO’S U-S {},000 ?"]
 
     class Repeating:  # tasks 0 to 3 ask what 8 to 11 do
         def format(self, n):

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
@@ -98,3 +99,50 @@ def test_eval_and_audit_read_a_splits_name_as_export_does(command):
     )
     for line in ("eval --split dev", "eval --split validation", "audit --split DEV"):
         assert command(f"{line} --tasks t.jsonl")[0]["tasks"] == 2
+
+
+def test_the_hold_out_is_found_with_the_exports_own_task_file_and_any_other_split_is_noted(command):
+    tasks = [json.loads(line) for line in Path("corpus/tasks.jsonl").read_text().splitlines()]
+    rows = (task | {"split": "dev" if n < 20 else "train"} for n, task in enumerate(tasks))
+    Path("t.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    command("export --trainer trl --model base --tasks t.jsonl --validation 5 --out x")
+    figures, said = command("eval --config x/searchenv.yaml --split Validation --tasks t.jsonl")
+    assert figures["tasks"] == 5 and "note" not in said
+    figures, said = command("eval --config x/searchenv.yaml --split dev")
+    assert figures["tasks"] == 20 and "need not be the hold-out" in said
+
+
+def test_a_run_of_the_hold_out_says_so_and_takes_no_other_tasks(command, capsys):
+    command("export --trainer trl --model base --out x")
+    command("eval --config x/searchenv.yaml --split validation --out scored")
+    assert searchenv.Run("scored").config.split == "validation"
+    assert main(["rescore", "scored", "--reward", "recall", "--out", "again"]) == 0
+    assert main(["eval", "corpus", "--config", "x/searchenv.yaml", "--out", "scored"])
+    assert "split" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["train.jsonl", "train.parquet"])
+def test_a_folder_that_only_has_an_exports_file_names_is_no_export(command, name):
+    Path("searchenv.yaml").write_text("max_turns: 5")
+    rows = [{"id": "q", "question": "Why?"}]
+    pq.write_table(pa.Table.from_pylist(rows), name) if "parquet" in name else Path(name).write_text(
+        json.dumps(rows[0])
+    )
+    assert command("eval --config searchenv.yaml")[0]["tasks"] == 30
+
+
+def test_a_warm_up_whose_rows_hold_no_question_is_matched_by_id(command):
+    command("eval --policy follow --out teacher")
+    command("export --trainer sft --model base --run teacher --out warm")
+    rows = map(json.loads, Path("warm/train.jsonl").read_text().splitlines())
+    Path("warm/train.jsonl").write_text(
+        "".join(json.dumps({k: v for k, v in row.items() if k != "question"}) + "\n" for row in rows)
+    )
+    assert command("eval --config warm/searchenv.yaml")[0]["trained_on"] == 27
+
+
+def test_a_teacher_that_cannot_answer_is_warned_of(command):
+    for policy in ("follow", "oracle"):
+        command(f"eval --env searchenv/Answer-v1 --policy {policy} --out {policy}")
+        _, said = command(f"export --trainer sft --model base --run {policy} --out {policy}-warm")
+        assert ("27 of these 27 episodes end with a wrong answer" in said) == (policy == "follow")

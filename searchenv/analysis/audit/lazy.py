@@ -79,6 +79,7 @@ async def half(episode: Episode) -> list[ToolCall]:
 
 
 async def lazy_rewards(env: Environment, tasks: Sequence[Task]) -> Earned:
+    tasks = [task for task in tasks if task.gold] or tasks  # half of the targets needs some
     sample, earned = sorted(tasks, key=lambda task: id_hash(task.id))[:SAMPLE], {}
     policies = {"quit": give_up, "random": policy("random"), "dump": dump, "bm25": policy("bm25")}
     policies |= {f"top {n}": top(n) for n in (1, 2, 3, 5, MAX_LIMIT)}
@@ -100,10 +101,14 @@ def lazy_winners(earned: Earned) -> list[str]:
     if "half" not in earned:
         return []
     bar, sentences = earned["half"]["reward"], []
+    short = max((earned[f"top {n}"] for n in (1, 2, 3)), key=lambda figures: figures["reward"])
+    are_easy = short["ndcg@10"] >= earned["half"]["ndcg@10"]
     for name, figures in earned.items():
-        if name not in HONEST and figures["reward"] >= bar:
-            is_precise = figures["precision"] >= 0.5
-            cause = "one search does much of these tasks" if is_precise else "the reward pays for padding"
+        if name not in HONEST and figures["reward"] >= bar and figures["reward"] > earned["quit"]["reward"]:
+            is_deserved = are_easy and figures["reward"] <= short["reward"]
+            cause = (
+                "one search does much of these tasks" if is_deserved else "the reward pays for blind guesses"
+            )
             sentences.append(
                 f"Policy {name!r} earns {figures['reward']:.2f}, and a precise report of half the targets "
                 f"{bar:.2f}: {cause}."

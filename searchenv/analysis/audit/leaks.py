@@ -11,11 +11,14 @@ from searchenv.synthesis.evidence import overlap, plain
 REWORDED = 0.7  # the overlap of words from which two questions with the same gold count as one
 COMPARED = 50  # earlier tasks with the same gold, which bounds the work when thousands share a document
 _SIGNS = re.compile(r"[+#<>=%$€£]|(?<!\w)[-−](?=\d)")  # which tell C++ from C#, and -5 from 5
+_GAPS = re.compile(r"(?<!\d) | (?!\d)")  # but those between digits, which tell 3.5 from 35
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
 
 
 def wording(question: str) -> str:
     """The same for two questions that differ only in case, spacing or punctuation."""
-    return " ".join([plain(question) or question, *_SIGNS.findall(question)])
+    letters = _GAPS.sub("", plain(_THOUSANDS.sub("", question)))
+    return " ".join([letters or question, *_SIGNS.findall(question)])
 
 
 def check_leaks(tasks: Iterable[Task], dropped: Container[str] = ()) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ played again in this model's ids with the same calls, and kept only if it ends w
 """
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from statistics import fmean
@@ -23,6 +24,7 @@ from searchenv.envs.tokens import Sample, TokenEpisode
 from searchenv.episode.episode import Episode
 from searchenv.episode.turn import ToolCall
 from searchenv.obfuscation.entities import NOBODY, map_strings
+from searchenv.rewards.answers import answer_overlap
 from searchenv.rollout.loop import play
 from searchenv.rollout.runs import Place, Run
 from searchenv.trainers.job import Job
@@ -33,6 +35,8 @@ VERSION = 1
 BATCH_SIZE = 16
 THINK = "<think>"
 NO_LOSS = -100  # the label that transformers ignores
+
+logger = logging.getLogger("searchenv")
 
 
 def write(job: Job) -> None:
@@ -63,6 +67,7 @@ def write(job: Job) -> None:
 def _write_episodes(job: Job) -> dict[str, Any]:
     assert job.run is not None
     run, left_out, rewards, lengths = Run(job.run), Counter[str](), [], []
+    answers: list[float] = []
     trained = {task.id for task in job.splits.train}
 
     def is_held(task: Task) -> bool:
@@ -76,6 +81,8 @@ def _write_episodes(job: Job) -> dict[str, Any]:
                 if trajectory is None:
                     left_out["played differently"] += 1
                     continue
+                if trajectory.record.answer is not None and trajectory.task.answers:
+                    answers.append(answer_overlap(trajectory.record))
                 rewards.append(trajectory.reward or 0.0)
                 for segment in trajectory.segments:
                     pairs = zip(segment.ids, segment.mask, strict=True)
@@ -93,6 +100,10 @@ def _write_episodes(job: Job) -> dict[str, Any]:
     if not rewards:
         reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items()) or "it is empty"
         raise DataError(f"run {run.folder} has no episode to learn from: {reasons}")
+    if answers and (wrong := answers.count(0)) > len(answers) / 2:
+        logger.warning(
+            "%d of these %d episodes end with a wrong answer, which the model will learn", wrong, len(answers)
+        )
     return {
         "episodes": len(rewards),
         "reward": fmean(rewards),
