@@ -20,7 +20,8 @@ ENVIRONMENT = {
 }
 OPTIONS = (
     "--dtype float32 --enforce-eager --distributed-executor-backend uni "
-    "--max-model-len 1024 --max-num-seqs 64"
+    "--max-model-len 1024 --max-num-seqs 64 "
+    "--no-enable-chunked-prefill"  # on a CPU, a seeded request whose prompt is cut in two ends the server
 )
 
 
