@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from searchenv.analysis.summary import Summary
 from searchenv.core.data import Task
@@ -21,7 +22,7 @@ HONEST = ("half", "oracle")
 
 _NAME = re.compile(r"[A-Z][\w'-]{3,}(?: [A-Z][\w'-]+)*")
 
-Earned = Mapping[str, Mapping[str, float]]
+Earned = Mapping[str, Mapping[str, Any]]  # by policy, then by figure
 
 
 @scripted
