@@ -9,6 +9,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -74,22 +75,17 @@ def main() -> None:
     os.chdir(arguments.out)
     os.environ.update(ENVIRONMENT | os.environ)
 
-    record = Path("cpu_seconds.json")
+    record = Path("seconds.json")
     spent = json.loads(record.read_text()) if record.exists() else {}
     for name, stage in planned.items():
         if name not in spent:
-            before = cpu_seconds()
+            before = time.monotonic()  # CPU time would miss the processes that vLLM starts
             stage()
-            spent[name] = round(cpu_seconds() - before)
+            spent[name] = round(time.monotonic() - before)
             record.write_text(json.dumps(spent, indent=1))
     play_bm25(Path("eval"))
     print(table(Path("eval")))
-    print(f"{sum(spent.values()) / 60:.0f} CPU-minutes in all")
-
-
-def cpu_seconds() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
+    print(f"{sum(spent.values()) / 60:.0f} minutes in all")
 
 
 main()
