@@ -42,3 +42,11 @@ def test_on_real_text_it_beats_one_search_with_no_label_and_no_unseen_word(share
         shown = [message["content"] for message in trajectory.messages if message["role"] in ("user", "tool")]
         for turn, call in enumerate(trajectory.record.calls[:-1], 1):
             assert set(folded_words(call.arguments["query"])) <= set(folded_words(" ".join(shown[:turn])))
+
+
+def test_it_reports_when_a_full_context_allows_no_search(demo_corpus):
+    env = searchenv.Environment(
+        corpus=demo_corpus, env="searchenv/Prune-v1", prune_soft=0.01, prune_hard=0.01
+    )
+    records = [trajectory.record for trajectory in play(env, "follow", env.tasks)]
+    assert [(record.turns, record.format_errors) for record in records] == [(2, 0)] * 3
