@@ -1,7 +1,7 @@
 """Loads a module of numba kernels, or says that there is none to be had. Every kernel has a plain twin.
 
-numba keeps compiled code beside the source or, for a read-only install, in the user's cache. It watches only
-a kernel's own file, so a module of kernels calls no kernel from another.
+numba keeps compiled code beside the source or, for a read-only install, in the user's cache. A kernel is
+compiled afresh when any file in its own folder changes, so it calls no kernel from another folder.
 """
 
 import importlib
@@ -15,6 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
+
+Array = Any  # in a kernel, where numba infers the types
 
 LONGEST_WAIT = 300  # seconds for another process to compile, before doing it ourselves
 
@@ -52,6 +55,9 @@ def entry(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     from numba import njit
 
     def compiled(function: Callable[..., Any]) -> Any:
+        # numba watches only the function's own file, but names what it keeps after the function.
+        sources = sorted(Path(function.__code__.co_filename).parent.glob("*.py"))
+        function.__qualname__ += "_" + xxhash.xxh32_hexdigest(b"".join(map(Path.read_bytes, sources)))
         kernel = njit(function, nogil=True, error_model="numpy")
         try:
             kernel.enable_caching()
@@ -64,18 +70,25 @@ def entry(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     return compiled
 
 
-def inner(function: Callable[..., Any]) -> Any:
+def allocating(function: Callable[..., Any], **options: Any) -> Any:
     """Marks a kernel that only other kernels call. Leaving out its wrappers for Python saves compile time."""
     from numba import njit
 
-    wrappers: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return njit(function, error_model="numpy", **wrappers)
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return njit(function, error_model="numpy", **options)
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Marks one that makes and returns no array, and so need not count references, which is slow."""
+    return allocating(function, _nrt=False)
 
 
 def given(dtype: Any, dimensions: int = 1) -> Any:
-    """The type of an array that a kernel only reads."""
+    """The type of an array that a kernel only reads, or for `bytes`, of those."""
     import numba
 
+    if dtype is bytes:
+        return numba.typeof(b"")
     return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C", readonly=True)
 
 

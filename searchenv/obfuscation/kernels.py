@@ -4,15 +4,11 @@
 each word of a name, and `slots` is a hash table of those rows.
 """
 
-from typing import Any
-
 import numpy as np
 from numba import types
 from numpy import int32, int64, uint32, uint64
 
-from searchenv.core.compiled import entry, given, inner
-
-Array = Any
+from searchenv.core.compiled import Array, entry, given, inner
 
 COLUMNS = 4
 LETTERS, PHRASES, NUMBER, ALONE = range(COLUMNS)  # the first two are where the word's own begin

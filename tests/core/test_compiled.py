@@ -28,7 +28,7 @@ import searchenv
 env = searchenv.Environment(corpus=sys.argv[1], disguise_entities="titles")
 groups = asyncio.run(searchenv.run_groups(env, searchenv.policy("follow")))
 # A worker that looks for cached code and finds none also starts to compile, and stops with no signature.
-compiled = {kernel.py_func.__qualname__ for kernel in tried if kernel.signatures}
+compiled = {kernel.py_func.__name__ for kernel in tried if kernel.signatures}
 print(json.dumps({
     "episodes": [[played.messages, played.reward] for played, in groups],
     "scorer": env.backend.capabilities.scorer,
@@ -76,8 +76,8 @@ def test_without_numba_the_episodes_are_the_same(corpus, usual):
 def test_workers_that_start_together_on_a_read_only_install_compile_once(corpus, usual, tmp_path):
     install = tmp_path / "site" / "searchenv"
     shutil.copytree(Path(searchenv.__file__).parent, install, ignore=shutil.ignore_patterns("__pycache__"))
-    for kernels in install.rglob("kernels.py"):
-        (kernels.parent / "__pycache__").touch()  # nothing can be written there, even by root
+    for package in install.rglob("__init__.py"):
+        (package.parent / "__pycache__").touch()  # nothing can be written there, even by root
     variables = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
 
     workers = [*map(outcome, [start(corpus, cwd=install.parent, **variables) for _ in range(4)])]

@@ -19,10 +19,8 @@ from searchenv.backends.text.contract import (
     LOWER,
     UPPER,
 )
-from searchenv.core.compiled import entry, given, inner
+from searchenv.core.compiled import Array, allocating, entry, given, inner
 from searchenv.tools.snippets.plain import LONGEST_WORD, MAX_MATCHES
-
-Array = Any
 
 SPACE, UNSPACED, KNOWN = 16, 32, 64  # beside the kinds of the analysis
 BLANK = ord(" ")
@@ -53,7 +51,7 @@ def _pair(first: int, second: int) -> Any:
     return (uint64(first) & uint64(31)) << uint64(5) | uint64(second) & uint64(31)
 
 
-@inner
+@allocating
 def _matches(
     spelled: Array,
     origins: Array,
@@ -108,7 +106,7 @@ def _counts(rule: int, kinds: Array, start: int, end: int) -> bool:
     return here & UPPER != 0 and (before | _kind(kinds, start + 1)) & LOWER != 0
 
 
-@inner
+@allocating
 def _densest(matches: Array, edges: Array, width: int) -> tuple[int, int]:
     inside = np.zeros(len(edges), int64)
     best, stretch, score, left = 0, (0, 0), 0, 0

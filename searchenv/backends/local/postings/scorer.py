@@ -1,5 +1,6 @@
 """Ranks by the compiled kernels."""
 
+from array import array
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,11 +24,9 @@ class CompiledScorer:
 
     def search(self, fields: Sequence[int], terms: Weights, limit: int, allowed: np.ndarray | None) -> Ranked:
         hashes = b"".join([layout.hash_of(term, field) for field in fields for term in terms])
-        boosts = np.array([*terms.values()] * len(fields), np.float64)
+        boosts = array("f", terms.values()).tobytes() * len(fields)
         allowed = _EVERY_DOCUMENT if allowed is None else allowed
-        return self._search(
-            *self._postings, np.frombuffer(hashes, "<u8"), boosts, limit, allowed, self.kernel
-        )
+        return self._search(*self._postings, hashes, boosts, limit, allowed, self.kernel)
 
 
 def _map(path: Path, dtype: np.dtype) -> np.ndarray:
