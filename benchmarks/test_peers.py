@@ -101,7 +101,7 @@ def bm25s_search(folder, documents, every_query):
     files = {name: np.memmap(folder / "postings" / name, dtype, "r") for name, dtype in layout.FILES.items()}
     hashes, index, columns = np.array(files["terms"]["high"]), bm25s.BM25(backend="numba"), {}
     for term in {term for terms in tokenize(every_query) for term in terms}:
-        high = np.frombuffer(layout.hash_of(term, 0), "<u8")[0]
+        high = np.frombuffer(layout.hashes_of([term], 0), "<u8")[0]
         if hashes[place := np.searchsorted(hashes, high) % len(hashes)] == high:
             end, *_, start = files["terms"][place]["edges"]
             order = start + np.argsort(files["ranks"][start:end], kind="stable")

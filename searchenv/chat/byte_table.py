@@ -24,7 +24,7 @@ class ByteTable(dict[int, bytes]):
             return "\ufffd".encode()
         token = self._token_of(id) or ""
         try:
-            self[id] = bytes(_BYTE_OF[character] for character in token)
+            self[id] = bytes(map(_BYTE_OF.__getitem__, token))
         except KeyError:  # an added token may be spelled in plain text
             self[id] = token.encode()
         return self[id]

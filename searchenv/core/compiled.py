@@ -92,8 +92,9 @@ def given(dtype: Any, dimensions: int = 1) -> Any:
     return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C", readonly=True)
 
 
-def code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+def code_points(text: str) -> bytes:
+    """For a kernel to read as `uint32`. Bytes cost far less to make and to pass than an array."""
+    return text.encode("utf-32-le", "surrogatepass")
 
 
 class _NotCached(BaseException):

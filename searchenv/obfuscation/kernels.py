@@ -144,7 +144,7 @@ def _copy(source: Array, start: int, end: int, target: Array, at: int) -> int:
 _TABLES = given(int32), given(int64, 2), given(uint32), given(int64), given(uint32), given(int64)
 
 
-@entry((given(uint32), *_TABLES, given(uint32), given(int64), types.int64, types.int64, types.int64))
+@entry((given(uint32), *_TABLES, given(bytes), given(bytes), types.int64, types.int64, types.int64))
 def replace(
     characters: Array,
     slots: Array,
@@ -153,13 +153,14 @@ def replace(
     phrases: Array,
     stand_ins: Array,
     stand_in_edges: Array,
-    texts: Array,
-    lengths: Array,
+    packed: bytes,
+    sizes: bytes,
     stride: int,
     shift: int,
     longest_stand_in: int,
 ) -> tuple[Array, list[int]]:
     """The texts as shown, end to end, and their edges. It gives none if a character is not known."""
+    texts, lengths = np.frombuffer(packed, uint32), np.frombuffer(sizes, int64)
     about, known, ends = np.empty(len(texts), uint32), KNOWN, [0]
     for at in range(uint64(len(texts))):
         about[at] = characters[texts[at]]

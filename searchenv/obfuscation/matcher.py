@@ -1,6 +1,7 @@
 """Puts stand-ins in place of names, in all of a result's texts with one compiled call."""
 
 import sys
+from array import array
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate, chain, pairwise
 from typing import Any
@@ -45,13 +46,13 @@ class Matcher:
         words[:, kernels.LETTERS], words[:, kernels.PHRASES] = _edges(numbers), _edges(endings)
         words[:-1, kernels.NUMBER] = [*numbers.values()]
         words[:-1, kernels.ALONE] = [word in alone for word in numbers]
-        letters = code_points("".join(numbers))
+        letters = np.frombuffer(code_points("".join(numbers)), np.uint32)
         self._tables = (
             kernels.slots_of(words, letters),
             words,
             letters,
             np.array([*chain(*endings)], np.int64),
-            code_points("".join(stand_ins)),
+            np.frombuffer(code_points("".join(stand_ins)), np.uint32),
             _edges(stand_ins),
         )
 
@@ -60,7 +61,7 @@ class Matcher:
         joined = "".join(texts)
         if any(map(joined.__contains__, UNMATCHABLE)):
             return None
-        arguments = code_points(joined), np.array([*map(len, texts)], np.int64), stride, shift
+        arguments = code_points(joined), array("q", map(len, texts)).tobytes(), stride, shift
         shown, ends = self._kernels.replace(self._characters, *self._tables, *arguments, self._longest)
         if len(ends) <= len(texts):
             for character in set(joined):

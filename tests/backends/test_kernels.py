@@ -147,4 +147,4 @@ def test_a_corpus_with_no_words_finds_nothing(tmp_path):
 
 
 def test_short_terms_of_different_fields_have_different_hashes():
-    assert layout.hash_of("ratio", 1) != layout.hash_of("satin", 0) != layout.hash_of("satin", 1)
+    assert len({layout.hashes_of([term], field) for term in ("ratio", "satin") for field in (0, 1)}) == 4

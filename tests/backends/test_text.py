@@ -151,6 +151,11 @@ def test_the_short_cut_for_plain_words_follows_the_rules(monkeypatch, language):
         "Strasse;",
         "cities",
         "--`Ab'-",
+        "WHO?",
+        "(NASA)",
+        "A.",
+        "s",
+        "-1998,",
     ]
 
     def analysed():
@@ -163,6 +168,7 @@ def test_the_short_cut_for_plain_words_follows_the_rules(monkeypatch, language):
     quickly = analysed()
     assert all(map(forms.plain_word, words))
     monkeypatch.setattr(forms, "_PLAIN_WORD", lambda word: None)
+    monkeypatch.setattr(forms, "_IS_ONE_PART", lambda word: None)
     assert analysed() == quickly
 
 

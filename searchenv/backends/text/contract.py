@@ -1,6 +1,6 @@
 """What every version of the text analysis answers."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple, Protocol
 
 Weights = dict[str, float]  # a query's terms, and how many times each counts
@@ -37,11 +37,11 @@ class Analysis(Hashable, Protocol):
         ...
 
     def needles(self, query: str) -> list[Needle]:
-        """What to look for in a snippet, in the query's order."""
+        """What to look for in a snippet, in the query's order. None is empty."""
         ...
 
-    def prepare(self, text: str) -> str:
-        """A document as its snippet is searched. Every character stays in its place."""
+    def prepare(self, texts: Sequence[str]) -> Sequence[str]:
+        """Documents as their snippets are searched. Every character stays in its place."""
         ...
 
     def spell(self, character: str) -> tuple[str, int]:

@@ -42,7 +42,9 @@ _NUMBER = regex.compile(r"(?<!\d)\d++(?:[.,'’_]\d++)+")  # 44,000 and 3.11.2
 _DATE_OR_RANGE = regex.compile(r"(?<!\d)\d++(?:[-/:–]\d++)+")
 _THOUSANDS = regex.compile(r"[1-9]\d{0,2}([.,'’_])(?:\d{2,3}\1)*\d{3}(?!\d|\1)")
 _HAS_NUMBERS = re.compile(r"\d\D\d").search
-_PLAIN_WORD = re.compile(r"""[-("'`\[]*+([A-Za-z][a-z]{1,40}+)[-)"'`\].,;:?!]*+""").fullmatch
+_ONE_PART = "[A-Z]{2,40}+|[A-Za-z][a-z]{0,40}+|[0-9]{1,40}+"
+_PLAIN_WORD = re.compile(rf"""[-("'`\[]*+({_ONE_PART})[-)"'`\].,;:?!]*+""").fullmatch
+_IS_ONE_PART = re.compile(_ONE_PART).fullmatch
 _SEPARATOR = regex.compile(r"\D")
 
 
@@ -65,9 +67,10 @@ class Speller:
     def forms(self, word: str) -> Sequence[Form]:
         if (plain := plain_word(word)) is not None:
             return self._forms_of_part(plain)
-        word, forms = languages.normal(word), list[Form]()
+        word = languages.normal(word)
+        forms: list[Form] = []
         for piece in _PIECES.finditer(word):
-            if piece[0].isalpha() and piece[0].isascii() and piece[0][1:].islower():
+            if _IS_ONE_PART(piece[0]):
                 forms += self._word(piece[0])
             else:
                 forms += _unspaced(piece[0]) if piece["unspaced"] else self._name(piece)
@@ -86,7 +89,7 @@ class Speller:
         is_identifier = False
         for run in runs:
             yield from self._word(run)
-            parts = _BOUNDARY.split(run)
+            parts = [run] if _IS_ONE_PART(run) else _BOUNDARY.split(run)
             if 1 < len(parts) <= MOST_PARTS:
                 is_identifier |= run.isalpha()
                 for part in parts:
@@ -116,7 +119,7 @@ class Speller:
 
 
 def plain_word(word: str) -> str | None:
-    """Nearly every word is one plain word, with punctuation around it, and needs none of the rules."""
+    """Nearly every word is one plain word or number, within punctuation, and needs none of the rules."""
     match = _PLAIN_WORD(word)
     return match[1] if match else None
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 
 from tantivy import Filter, TextAnalyzer, Tokenizer
@@ -31,11 +32,11 @@ class FirstAnalysis:
 
     def needles(self, query: str) -> list[Needle]:
         stems = self._terms(query, drop_stop_words=True, fold=False) or self._terms(query, fold=False)
-        prefixes = dict.fromkeys(map(languages.as_prefix, stems))
+        prefixes = dict.fromkeys(map(languages.as_prefix, filter(None, stems)))
         return [Needle(text, ANYWHERE if text >= "\u0e00" else AT_WORD_START) for text in prefixes]
 
-    def prepare(self, text: str) -> str:
-        return text.replace("İ", "i").lower()  # the one letter whose lower case is longer
+    def prepare(self, texts: Sequence[str]) -> Sequence[str]:
+        return [text.replace("İ", "i").lower() for text in texts]  # the one letter whose lower case is longer
 
     def spell(self, character: str) -> tuple[str, int]:
         return character, IN_WORD if character.isalnum() else 0

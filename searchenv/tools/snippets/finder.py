@@ -2,8 +2,9 @@
 
 import re
 import sys
+from array import array
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
@@ -21,19 +22,18 @@ _IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
 class Finder:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self.kernels = analysis, compiled.kernels(KERNELS)
-        self._spell = lru_cache(1 << 14)(analysis.spell)
         # What the kernel knows of each character, filled in as they are met. Untouched pages cost nothing.
         self._characters = np.zeros((sys.maxunicode + 1, 1 + LONGEST_SPELLING), np.int32)
 
     def windows(self, texts: Sequence[str], query: str, words: int) -> list[tuple[int, int]]:
-        needles = [needle for needle in self._analysis.needles(query) if needle.text][:MAX_NEEDLES]
-        needles.sort(key=lambda needle: len(needle.text))
-        texts = [*map(self._analysis.prepare, texts)]
+        needles = sorted(self._analysis.needles(query)[:MAX_NEEDLES], key=lambda needle: len(needle.text))
+        texts = self._analysis.prepare(texts)
         if self.kernels is None:
-            return [plain.best_window(text, needles, words, self._spell) for text in texts]
-        pieces = texts + [needle.text for needle in needles]
-        shape = np.array([*map(len, pieces), *[needle.counts for needle in needles]], np.int64)
-        arguments = compiled.code_points("".join(pieces)), shape, len(texts), min(words, 1 << 40)
+            return [plain.best_window(text, needles, words, self._analysis.spell) for text in texts]
+        spellings, rules = zip(*needles, strict=True) if needles else ((), ())
+        pieces = *texts, *spellings
+        sizes = array("q", [*map(len, pieces), *rules]).tobytes()
+        arguments = compiled.code_points("".join(pieces)), sizes, len(texts), min(words, 1 << 40)
         found = self.kernels.windows(self._characters, *arguments)
         if len(found) < len(texts):
             self._learn(texts)
@@ -44,7 +44,7 @@ class Finder:
         for character in set().union(*texts):
             row = self._characters[ord(character)]
             if not row[0]:
-                spelled, kind = self._spell(character)
+                spelled, kind = self._analysis.spell(character)
                 row[1 : 1 + len(spelled)] = [*map(ord, spelled)]
                 # Last, since another thread's kernel may be reading.
                 row[0] = self.kernels.describe(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import int64, uint8, uint32, uint64
 
 from searchenv.backends.text.contract import (
@@ -25,6 +26,8 @@ from searchenv.tools.snippets.plain import LONGEST_WORD, MAX_MATCHES
 SPACE, UNSPACED, KNOWN = 16, 32, 64  # beside the kinds of the analysis
 BLANK = ord(" ")
 START, END, NEEDLE = range(3)  # the columns of matches
+COMPARED, LETTERS = 3, 32  # a needle's first letters, modulo this, rule out nearly every place
+STRIDE = 32  # characters whose words are counted at once; fewer than `LONGEST_WORD`
 
 
 def describe(kind: int, spelled_length: int, is_space: Any, is_unspaced: Any) -> int:
@@ -47,34 +50,54 @@ def _spell(characters: Array, text: Array, kinds: Array, spelled: Array, origins
 
 
 @inner
-def _pair(first: int, second: int) -> Any:
-    return (uint64(first) & uint64(31)) << uint64(5) | uint64(second) & uint64(31)
+def _may_begin(by_letter: Array, spelled: Array, at: Any) -> Any:
+    """A bit for each needle whose first letters may be those from `at`."""
+    possible = by_letter[0, spelled[at] % uint32(LETTERS)]
+    for place in range(uint64(1), uint64(COMPARED)):
+        possible &= by_letter[place, spelled[at + place] % uint32(LETTERS)]
+    return possible
+
+
+@allocating
+def _by_letter(needles: Array, edges: Array) -> Array:
+    """For each of the first places and each letter, a bit for each needle that has it there or has ended."""
+    by_letter = np.zeros((COMPARED, LETTERS), uint32)
+    for n in range(len(edges) - 1):
+        for place in range(COMPARED):
+            if edges[n] + place < edges[n + 1]:
+                by_letter[place, needles[edges[n] + place] % LETTERS] |= 1 << n
+            else:
+                for letter in range(LETTERS):
+                    by_letter[place, letter] |= 1 << n
+    return by_letter
 
 
 @allocating
 def _matches(
     spelled: Array,
+    size: int,
     origins: Array,
     kinds: Array,
     needles: Array,
     edges: Array,
     rules: Array,
-    by_pair: Array,
+    by_letter: Array,
     places: Array,
     matches: Array,
 ) -> int:
-    """Fills `matches`, and returns how many. `by_pair` has a bit for each needle that a pair may begin."""
+    """Fills `matches`, and returns how many. `spelled` has room past its `size`."""
     hopeful = uint64(0)
-    for at in range(uint64(len(spelled) - 1)):  # its last is padding
+    for at in range(uint64(size)):
         places[hopeful] = at
-        hopeful += uint64(by_pair[_pair(spelled[at], spelled[at + uint64(1)])] != 0)
+        hopeful += uint64(_may_begin(by_letter, spelled, at) != 0)
     resume, taken, count = np.zeros(len(rules), int64), np.zeros(len(rules), int64), 0
     for place in places[:hopeful]:
-        at = int64(place)
-        possible = by_pair[_pair(spelled[at], spelled[at + 1])]
-        for n in range(len(rules)):
+        at, possible = int64(place), int64(_may_begin(by_letter, spelled, uint64(place)))
+        while possible:
+            n: int = trailing_zeros(possible)
+            possible &= possible - 1
             after = at + edges[n + 1] - edges[n]
-            if not possible >> n & 1 or at < resume[n] or after >= len(spelled) or taken[n] == MAX_MATCHES:
+            if at < resume[n] or after > size or taken[n] == MAX_MATCHES:
                 continue
             for i in range(after - at):
                 if spelled[at + i] != needles[edges[n] + i]:
@@ -162,7 +185,23 @@ def _past(kinds: Array, at: int, most: int, kind: int) -> int:
 
 
 @inner
+def _whole_words(kinds: Array, at: int) -> tuple[int, int]:
+    """How many words end within a `STRIDE`, and how far on the last does. None if some are unspaced."""
+    count, last, seen = uint8(0), uint8(0), uint8(0)
+    for i in range(uint64(STRIDE)):
+        kind, following = kinds[uint64(at) + i], kinds[uint64(at) + i + uint64(1)]
+        ends = uint8(following & ~kind & SPACE != 0)
+        count, last, seen = uint8(count + ends), max(last, uint8(ends * (i + uint64(1)))), uint8(seen | kind)
+    return 0 if seen & UNSPACED else int64(count), int64(last)
+
+
+@inner
 def _end(kinds: Array, at: int, words: int) -> int:
+    while at + STRIDE < len(kinds):
+        count, length = _whole_words(kinds, at)
+        if not 0 < count <= words:
+            break
+        at, words = at + length, words - count
     for _ in range(words):
         at = _past(kinds, at, LONGEST_WORD, int64(SPACE))
         if at == len(kinds):
@@ -172,24 +211,21 @@ def _end(kinds: Array, at: int, words: int) -> int:
     return len(kinds) if _past(kinds, at, LONGEST_WORD, int64(SPACE)) == len(kinds) else at
 
 
-@entry((given(np.int32, 2), given(uint32), given(int64), types.int64, types.int64))
-def windows(characters: Array, pieces: Array, shape: Array, texts: int, words: int) -> list[tuple[int, int]]:
+@entry((given(np.int32, 2), given(bytes), given(bytes), types.int64, types.int64))
+def windows(characters: Array, packed: bytes, sizes: bytes, texts: int, words: int) -> list[tuple[int, int]]:
     """Each text's window. It stops short at a text with a character that is not known.
 
-    `pieces` is the texts and then the needles, end to end. `shape` is their lengths, then the needles' rules.
+    `packed` is the texts and then the needles, end to end. `sizes` is their lengths, then the needles' rules.
     """
+    pieces, shape = np.frombuffer(packed, uint32), np.frombuffer(sizes, int64)
     count, longest = (len(shape) - texts) // 2, 0
     edges = np.zeros(texts + count + 1, int64)
     for n in range(texts + count):
         edges[n + 1], longest = edges[n] + shape[n], max(longest, shape[n])
-    by_pair = np.zeros(32 * 32, int64)
-    for n in range(count):
-        at = edges[texts + n]
-        for second in range(32):
-            if shape[texts + n] == 1 or pieces[at + 1] & 31 == second:
-                by_pair[_pair(pieces[at], uint32(second))] |= 1 << n
+    own, rules = edges[texts:], shape[texts + count :]
+    by_letter = _by_letter(pieces, own)
 
-    room = LONGEST_SPELLING * longest + 1
+    room = LONGEST_SPELLING * longest + COMPARED
     spelled, origins, places = np.empty(room, uint32), np.empty(room, uint32), np.empty(room, uint32)
     all_kinds, matches = np.empty(longest, uint8), np.empty((MAX_MATCHES * count, 3), int64)
     found = [(0, 0) for _ in range(0)]
@@ -200,11 +236,8 @@ def windows(characters: Array, pieces: Array, shape: Array, texts: int, words: i
             break
         window = _, width = 0, _end(kinds, int64(0), words)
         if width < len(text):
-            rules = shape[texts + count :]
-            hits = _matches(
-                spelled[: size + 1], origins, kinds, pieces, edges[texts:], rules, by_pair, places, matches
-            )
-            first, last = _densest(matches[:hits], edges[texts:], width * 4 // 5)
+            hits = _matches(spelled, size, origins, kinds, pieces, own, rules, by_letter, places, matches)
+            first, last = _densest(matches[:hits], own, width * 4 // 5)
             if last > width and matches[hits - 1, END] > width:
                 window = _window_around(text, kinds, first, last, words, width)
         found.append(window)

@@ -9,8 +9,10 @@ Tiers are numbered from 3, a term's few highest saturations, down to 1, most of 
 small top tiers lowers the most that a term can still add, and a byte of its cells bounds it in any document.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
-import xxhash
+from xxhash import xxh3_128_digest
 
 TIERS = 3
 TERM = np.dtype(
@@ -29,6 +31,7 @@ FILES = {"terms": TERM, "ranks": np.dtype("<u4"), "saturations": np.dtype("<f4")
 ANYWHERE_CELLS, ANYWHERE_SHIFT = bytes([0b01010101]), 30
 
 
-def hash_of(term: str, field: int) -> bytes:
+def hashes_of(terms: Iterable[str], field: int) -> bytes:
     # Not as the seed: short terms collide under seeds that differ by little.
-    return xxhash.xxh3_128_digest(f"{field}{term}".encode())
+    prefix = str(field)
+    return b"".join([xxh3_128_digest((prefix + term).encode()) for term in terms])

@@ -23,8 +23,8 @@ class CompiledScorer:
         self.name = {16: "compiled, with AVX-512", 8: "compiled, with AVX2"}.get(kernels.LANES, "compiled")
 
     def search(self, fields: Sequence[int], terms: Weights, limit: int, allowed: np.ndarray | None) -> Ranked:
-        hashes = b"".join([layout.hash_of(term, field) for field in fields for term in terms])
-        boosts = array("f", terms.values()).tobytes() * len(fields)
+        hashes = b"".join([layout.hashes_of(terms, field) for field in fields])
+        boosts = array("f", [*terms.values()]).tobytes() * len(fields)
         allowed = _EVERY_DOCUMENT if allowed is None else allowed
         return self._search(*self._postings, hashes, boosts, limit, allowed, self.kernel)
 

@@ -71,9 +71,7 @@ class PostingsWriter:
 
 
 def _write_run(path: Path, field: int, batch: Batch, first_rank: int) -> _Run:
-    hashes = np.frombuffer(b"".join([layout.hash_of(term, field) for term in batch.terms]), "<u8").reshape(
-        -1, 2
-    )
+    hashes = np.frombuffer(layout.hashes_of(batch.terms, field), "<u8").reshape(-1, 2)
     order = np.argsort(hashes[:, 0])
     keys = np.argsort(order)[batch.occurrences] << 32
     keys |= np.repeat(first_rank + np.arange(len(batch.lengths)), batch.lengths)
