@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -90,7 +91,7 @@ def blocks(
                 first = first or ([_UNCLOSED], ending.start())
                 continue
             calls = read(text[at : ending.start()])
-            if not any(call.error for call in calls):
+            if not any(map(_ERROR, calls)):
                 return calls, ending.end()
             first = first or (calls, ending.end())
         return first or ([_UNCLOSED], len(text))
@@ -112,6 +113,7 @@ def blocks(
     return parse
 
 
+_ERROR = attrgetter("error")
 _UNCLOSED = ToolCall("", error="its closing tag is missing")
 
 

@@ -97,18 +97,18 @@ class GymEnv(gymnasium.Env[Any, Any]):
             task = tasks[self.np_random.integers(len(tasks))]
         draw = {"visit": options.get("visit", self._visit), "sibling": options.get("sibling", 0)}
         self._episode = self.environment.token_episode(task, seed=self._seed, step=self._step, **draw)
-        return self._episode.context_array(), self._info()
+        return self._episode.context_array(), _info(self._episode)
 
     def step(self, action: Any) -> tuple[Ids, float, bool, bool, dict[str, Any]]:
         """`action` is a sequence of ids, or a `Sample` to record log-probabilities too."""
         episode = self.episode
         run_eagerly(episode.step(action))
-        if not episode.done:
-            return episode.context_array(), 0.0, False, False, self._info()
+        if not episode.episode.done:
+            return episode.context_array(), 0.0, False, False, _info(episode)
         if episode.episode.failure and (self.on_failure or _guess_on_failure()) == "raise":
             raise episode.episode.failure
         ended = episode.episode.trajectory
-        info = self._info() | {
+        info = _info(episode) | {
             "outcome": ended.outcome.value,
             "metrics": ended.metrics,
             "parts": dict(ended.parts),
@@ -122,13 +122,13 @@ class GymEnv(gymnasium.Env[Any, Any]):
     def render(self) -> Any:
         return self.episode.chat.codec.decode(self.episode.context) if self.render_mode else None
 
-    def _info(self) -> dict[str, Any]:
-        episode = self.episode
-        return {
-            "task_id": episode.episode.task.id,
-            "stop_token_ids": episode.stop_token_ids,
-            "max_new_tokens": episode.max_new_tokens,
-        }
+
+def _info(playing: TokenEpisode) -> dict[str, Any]:
+    return {
+        "task_id": playing.episode.task.id,
+        "stop_token_ids": playing.stop_token_ids,
+        "max_new_tokens": playing.episode.max_new_tokens,
+    }
 
 
 def _check_same_env(config: ConfigSource, settings: dict[str, Any]) -> None:

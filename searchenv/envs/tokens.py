@@ -4,7 +4,6 @@ Sampled ids are appended as they came, and only they carry loss. Within a segmen
 the next. Every rule about turns and budgets is the message-level episode's; this adds none.
 """
 
-import operator
 from array import array
 from collections.abc import Iterable, Sequence
 from copy import copy
@@ -52,7 +51,7 @@ class TokenEpisode:
         return self.segments[-1].tolist()
 
     def context_array(self) -> NDArray[np.int64]:
-        return np.array(self.segments[-1], dtype=np.int64)
+        return np.frombuffer(self.segments[-1], self.segments[-1].typecode).astype(np.int64)
 
     @property
     def stop_token_ids(self) -> list[int]:
@@ -82,16 +81,18 @@ class TokenEpisode:
     async def act(
         self, sample: Sample | Iterable[int], logprobs: Sequence[float] | None = None
     ) -> Acted | Step:
-        sample = sample if isinstance(sample, Sample) else Sample(sample, logprobs)  # type: ignore[arg-type]
-        ids = _integers(sample.ids)
-        if sample.logprobs is not None and len(sample.logprobs) != len(ids):
-            raise UsageError(f"got {len(sample.logprobs)} log-probabilities for {len(ids)} sampled ids")
-        given = None if sample.logprobs is None else array("d", sample.logprobs)
+        sampled, version = sample, None
+        if isinstance(sample, Sample):
+            sampled, logprobs, version = sample.ids, sample.logprobs, sample.policy_version
+        ids = _integers(sampled)
+        if logprobs is not None and len(logprobs) != len(ids):
+            raise UsageError(f"got {len(logprobs)} log-probabilities for {len(ids)} sampled ids")
+        given = None if logprobs is None else array("d", logprobs)
         acted = await self.episode.act(self.chat.read(ids, self.segments[-1]))
         if isinstance(acted, Step) and not acted.accepted:
             return acted
         start = len(self.segments[-1])
-        self.spans.append(Span(len(self.segments) - 1, start, start + len(ids), sample.policy_version))
+        self.spans.append(Span(len(self.segments) - 1, start, start + len(ids), version))
         self.logprobs.append(given)
         self._append(ids)
         return acted
@@ -100,7 +101,7 @@ class TokenEpisode:
         step = await self.episode.answer(acted)
         if step.rewritten:
             self._start_segment()
-        elif not self.done:
+        elif not self.episode.done:
             self._append_reply(step.tokens, close=acted.turn.cut_off)
         return step
 
@@ -166,12 +167,10 @@ class TokenEpisode:
 
 def _integers(ids: Any) -> list[int]:
     try:
-        if isinstance(ids, str | bytes):
+        if isinstance(ids, (str, bytes)):
             raise TypeError
-        values = list(map(operator.index, ids.tolist() if hasattr(ids, "tolist") else ids))
-        array("q", values)
+        return array("q", list(ids.tolist() if hasattr(ids, "tolist") else ids)).tolist()
     except (TypeError, OverflowError):
         raise UsageError(
             "an action is a flat sequence of integer token ids, as the engine sampled them"
         ) from None
-    return values

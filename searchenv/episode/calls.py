@@ -47,45 +47,56 @@ async def run_calls(
     reveal: Callable[[str], str],
 ) -> list[Result]:
     """One result for each call, in call order. If `only` names tools, no others run."""
-    disguise = context._disguise
     # A final call runs alone. On a last turn there is no later one to ask again in, so the first stands.
-    finals = [index for index, call in enumerate(calls) if call.name in tools and tools[call.name].final]
-    is_last_turn = only and all(tools[name].final for name in only)
-    may_finish = finals[:1] if len(calls) == 1 or is_last_turn else []
-
-    async def run(index: int, call: ToolCall) -> Result:
-        tool = tools.get(call.name)
-        record = Call(turn, tool.name if tool else well_formed(shorten(call.name, 40)), {})
-        try:
-            if call.error:
-                raise FormatError(Mistake.BAD_JSON, call.error)
-            if tool is None:
-                raise FormatError(Mistake.UNKNOWN_TOOL, f"no such tool; the tools are {', '.join(tools)}")
-            if index >= context.config.max_calls:
-                raise _not_run(f"a turn takes at most {context.config.max_calls} calls")
-            if only and call.name not in only:
-                raise _not_run(f"there is room only for {' or '.join(only)}")
-            if tool.final and index not in may_finish:
-                raise _not_run("call it alone, once you have seen the other results")
-            arguments = tool.bind(call.arguments)
-            if disguise:
-                arguments |= {
-                    k: map_strings(reveal, v) for k, v in arguments.items() if not tool.is_choice(k)
-                }
-            record.arguments = to_jsonable_python(arguments)
-            return _result(record, tool, await tool.run(context, arguments), disguise)
-        except ToolError as mistake:
-            record.error = well_formed(shorten(str(mistake), LONGEST_ERROR))
-            name = call.name if tool else disguise.show(reveal(shorten(call.name, 40)))
-            reply = f"Error in {name or 'a call'}: {disguise.show_message(record.error)}"
-            kind = mistake.kind if isinstance(mistake, FormatError) else Mistake.BAD_ARGUMENT
-            return Result(record, [reply], mistake=kind)
-
-    will_wait = not getattr(context.backend, "answers_at_once", False)
-    if will_wait or any(tools[call.name].may_wait for call in calls if call.name in tools):
+    may_finish = len(calls) == 1 or (bool(only) and all(tools[name].final for name in only))
+    needs_loop = will_wait = not getattr(context.backend, "answers_at_once", False)
+    starts = []
+    for index, call in enumerate(calls):
+        tool, refusal = tools.get(call.name), None
+        if call.error:
+            refusal = FormatError(Mistake.BAD_JSON, call.error)
+        elif tool is None:
+            refusal = FormatError(Mistake.UNKNOWN_TOOL, f"no such tool; the tools are {', '.join(tools)}")
+        elif index >= context.config.max_calls:
+            refusal = _not_run(f"a turn takes at most {context.config.max_calls} calls")
+        elif only and call.name not in only:
+            refusal = _not_run(f"there is room only for {' or '.join(only)}")
+        elif tool.final and not may_finish:
+            refusal = _not_run("call it alone, once you have seen the other results")
+        if tool:
+            may_finish, needs_loop = may_finish and not tool.final, needs_loop or tool.may_wait
+        starts.append(partial(_run, call, tool, refusal, context, turn, reveal))
+    if needs_loop:
         await join_loop()
-    starts = [partial(run, index, call) for index, call in enumerate(calls)]
     return await overlapped(starts, will_wait=will_wait)
+
+
+async def _run(
+    call: ToolCall,
+    tool: Tool | None,
+    refusal: FormatError | None,
+    context: Context,
+    turn: int,
+    reveal: Callable[[str], str],
+) -> Result:
+    disguise = context._disguise
+    record = Call(turn, tool.name if tool else well_formed(shorten(call.name, 40)), {})
+    try:
+        if refusal:
+            raise refusal
+        assert tool is not None
+        arguments = tool.bind(call.arguments)
+        if disguise:
+            for name, value in arguments.items():
+                arguments[name] = value if tool.is_choice(name) else map_strings(reveal, value)
+        record.arguments = to_jsonable_python(arguments)
+        return _result(record, tool, await tool.run(context, arguments), disguise)
+    except ToolError as mistake:
+        record.error = well_formed(shorten(str(mistake), LONGEST_ERROR))
+        name = call.name if tool else disguise.show(reveal(shorten(call.name, 40)))
+        reply = f"Error in {name or 'a call'}: {disguise.show_message(record.error)}"
+        kind = mistake.kind if isinstance(mistake, FormatError) else Mistake.BAD_ARGUMENT
+        return Result(record, [reply], mistake=kind)
 
 
 def _not_run(reason: str) -> FormatError:
@@ -95,23 +106,33 @@ def _not_run(reason: str) -> FormatError:
 def _result(call: Call, tool: Tool, value: Any, disguise: Disguise) -> Result:
     if isinstance(value, Finish) != tool.final:
         raise ConfigError(f"tool {tool.name!r}: a tool returns ctx.finish(...) exactly if it has final=True")
-    if isinstance(value, Finish | Request):
+    if isinstance(value, (Finish, Request)):
         return Result(call, [], value)
     if isinstance(value, Forget):
         if not tool.forgets:
             raise ConfigError(f"tool {tool.name!r} returns ctx.forget(...), so it needs @tool(forgets=True)")
         return Result(call, [f"Pruned {len(value.ids)}."], value)
-    value = list(value) if isinstance(value, tuple | Iterator) else value
-    items = value if isinstance(value, list) else [value]
-    if not all(isinstance(item, str | Excerpt | Listing) for item in items):
-        if _holds_a_document(data := to_jsonable_python(value)):  # with its real id and all its metadata
-            raise ConfigError(
-                f"tool {tool.name!r} returned a document inside other data; "
-                "return what ctx.snippets or ctx.page gives, in a flat list with any text"
-            )
-        # Disguised before it is JSON, where an escape such as \n would run into the name after it.
-        return Result(call, [json.dumps(map_strings(disguise.show, data), ensure_ascii=False)])
-    return Result(call, [disguise.show(i) if isinstance(i, str) else i for i in items] or ["No results."])
+    if not isinstance(value, list) and isinstance(value, (tuple, Iterator)):
+        value = list(value)
+    reply: Reply = []
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, (Excerpt, Listing)):
+            reply.append(item)
+        elif isinstance(item, str):
+            reply.append(disguise.show(item))
+        else:
+            return Result(call, [_as_json(tool, value, disguise)])
+    return Result(call, reply or ["No results."])
+
+
+def _as_json(tool: Tool, value: Any, disguise: Disguise) -> str:
+    if _holds_a_document(data := to_jsonable_python(value)):  # with its real id and all its metadata
+        raise ConfigError(
+            f"tool {tool.name!r} returned a document inside other data; "
+            "return what ctx.snippets or ctx.page gives, in a flat list with any text"
+        )
+    # Disguised before it is JSON, where an escape such as \n would run into the name after it.
+    return json.dumps(map_strings(disguise.show, data), ensure_ascii=False)
 
 
 def _holds_a_document(data: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 from searchenv.core.sync import running_loop
@@ -10,15 +10,17 @@ from searchenv.core.sync import running_loop
 T = TypeVar("T")
 
 
-async def overlapped(starts: Iterable[Callable[[], Coroutine[Any, Any, T]]], *, will_wait: bool) -> list[T]:
+async def overlapped(starts: Sequence[Callable[[], Coroutine[Any, Any, T]]], *, will_wait: bool) -> list[T]:
     """Each result, in order.
 
     Unless they `will_wait`, the calls run in the caller's task, and get tasks only once one does wait. In a
     burst, a task for each would queue behind every other episode's, and no turn would end before the last.
     """
+    if len(starts) == 1:
+        return [await starts[0]()]
+    if not running_loop():
+        return [await start() for start in starts]
     left, results, tasks = deque(starts), [], list[asyncio.Task[T]]()
-    if len(left) == 1 or not running_loop():
-        return [await start() for start in left]
 
     def start_the_rest() -> None:
         while left:

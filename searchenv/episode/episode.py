@@ -8,7 +8,6 @@ import json
 from collections.abc import Awaitable, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
-from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -225,22 +224,26 @@ class Episode:
         state.history.add_turn(turn.message)
 
         results = [] if turn.cut_off else await self._run(turn.calls)
-        record.calls += [result.call for result in results]
         if not results and not turn.withheld:
             self._count(Mistake.CUT_OFF if turn.cut_off else Mistake.NO_CALL)
-        for mistake in filter(None, (result.mistake for result in results)):
-            self._count(mistake)
-        for result in results:
-            if isinstance(finish := result.effect, Finish):
-                record.ranking, record.answer = list(finish.ranking), finish.answer
-                record.invented_ids, record.regions = finish.invented, list(finish.regions)
-                self._count(Mistake.INVENTED_ID, finish.invented)
-                return await self._end(Outcome.REPORTED)
+        replies, finish = [], None
+        for call, reply, effect, mistake in results:
+            record.calls.append(call)
+            replies.append(reply)
+            if mistake:
+                self._count(mistake)
+            if isinstance(effect, Finish):
+                finish = effect
+        if finish:
+            record.ranking, record.answer = list(finish.ranking), finish.answer
+            record.invented_ids, record.regions = finish.invented, list(finish.regions)
+            self._count(Mistake.INVENTED_ID, finish.invented)
+            return await self._end(Outcome.REPORTED)
         if state.is_last_turn:
             out_of_turns = record.turns >= self.config.max_turns
             return await self._end(Outcome.TURN_LIMIT if out_of_turns else Outcome.TOKEN_LIMIT)
         remark = notices.WITHHELD if turn.withheld else notices.CUT_OFF if turn.cut_off else notices.NO_CALL
-        return Acted(turn, results, [result.reply for result in results] or [*_unrun(turn), [remark]])
+        return Acted(turn, results, replies or [*_unrun(turn), [remark]])
 
     async def _answer(self, acted: Acted) -> Step:
         (turn, results, replies), state, record = acted, self.state, self.state.record
@@ -248,10 +251,7 @@ class Episode:
             raise ConfigError("a tool asked for something that only a team can do; use searchenv/Swarm-v0")
         closing = 1 if turn.cut_off else 0  # a token has to close it
         state.used_tokens += closing
-        forgotten = {
-            id for result in results if isinstance(result.effect, Forget) for id in result.effect.ids
-        }
-        rewritten = self._forget(forgotten) if forgotten else False
+        rewritten = self._forget(results) if self._forgetting else False
         draft = self._draft(replies, turn)
         if draft is None:
             return await self._end(Outcome.TOKEN_LIMIT)
@@ -259,8 +259,9 @@ class Episode:
         state.used_tokens += len(draft.tokens)
         record.observed_tokens += len(draft.tokens) + closing
         record.shown, record.read = list(state.ledger.aliases), list(state.ledger.read)
-        ids = [call.id for call in turn.calls]
-        reply = state.history.add_reply(draft.contents, ids, draft.blocks if self._forgetting else None)
+        reply = state.history.add_reply(
+            draft.contents, turn.calls, draft.blocks if self._forgetting else None
+        )
         return Step(reply, rewritten=rewritten, tokens=draft.tokens)
 
     def _count(self, mistake: Mistake, times: int = 1) -> None:
@@ -293,15 +294,18 @@ class Episode:
         """The replies in full and another ordinary turn if there is room; else what fits, and a last turn."""
         config, state = self.config, self.state
         free = config.max_tokens - state.used_tokens
-        attempt = partial(fit, ledger=state.ledger, renderer=self._renderer, meter=self._meter, turn=turn)
+        means = state.ledger, self._renderer, self._meter, turn
         if state.record.turns + 1 < config.max_turns:
             # A model that can prune gets cut results instead of a last turn.
             room = free - self.kept_tokens - self._turn_room
-            if draft := attempt(replies, self._notice, room, may_cut=bool(self._forgetting)):
+            if draft := fit(replies, self._notice, room, *means, may_cut=bool(self._forgetting)):
                 return draft
         state.is_last_turn = True
-        last = partial(attempt, notice=lambda _: self._last_notice, may_cut=True)
-        return last(replies, room=free - config.reserved_tokens) or last([*_unrun(turn), []], room=free - 1)
+
+        def last(replies: list[Reply], room: int) -> Draft | None:
+            return fit(replies, lambda _: self._last_notice, room, *means, may_cut=True)
+
+        return last(replies, free - config.reserved_tokens) or last([*_unrun(turn), []], free - 1)
 
     def _notice(self, reply_tokens: int) -> notices.Notice:
         notice = notices.turns_left(self.config.max_turns - self.state.record.turns)
@@ -313,8 +317,11 @@ class Episode:
         hard = min(self.config.prune_hard * budget, 0.9 * (budget - self.kept_tokens - self._turn_room))
         return notices.with_usage(notice, used, budget, soft, hard, self._forgetting, self._finals)
 
-    def _forget(self, ids: set[str]) -> bool:
+    def _forget(self, results: list[Result]) -> bool:
         """Returns whether any message changed."""
+        ids = {id for result in results if isinstance(result.effect, Forget) for id in result.effect.ids}
+        if not ids:
+            return False
         state, pack = self.state, self._meter.pack_reply
         changes = list(state.history.prune(ids))
         for before, after in changes:

@@ -12,6 +12,7 @@ from searchenv.tools.results import Block, Reply
 
 Blocks = list[list[Block]]  # one list for each tool message
 CLOSE_ENOUGH = 16  # characters
+_NO_NOTICE = Block("")
 
 
 class Draft(NamedTuple):
@@ -33,19 +34,19 @@ def fit(
     replies: Sequence[Reply],
     notice: Callable[[int], Notice],
     room: int,
-    *,
-    may_cut: bool,
     ledger: Ledger,
     renderer: Renderer,
     meter: Meter,
-    turn: Turn | None = None,
+    turn: Turn,
+    *,
+    may_cut: bool,
 ) -> Draft | None:
     """The fullest draft within `room` tokens, with the notice inside its last message. Calls share alike."""
 
     def draft(allowance: int) -> Draft:
         copy = ledger.copy()
         blocks = [renderer.reply(reply, copy, allowance) for reply in replies]
-        blocks[-1].append(Block(""))
+        blocks[-1].append(_NO_NOTICE)
         wanted = notice(0)
         for _ in range(4):  # a notice may state the reply's size, of which it is a part
             written = wanted

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from searchenv.core.record import Message
 from searchenv.episode.fitting import Blocks, join
+from searchenv.episode.turn import ToolCall
 from searchenv.tools.results import Block
 
 
@@ -43,12 +44,13 @@ class History:
         self.exchanges.append(Exchange(message))
 
     def add_reply(
-        self, contents: list[str], call_ids: Sequence[str | None], blocks: Blocks | None
+        self, contents: list[str], calls: Sequence[ToolCall], blocks: Blocks | None
     ) -> list[Message]:
-        reply = [{"role": "tool", "content": content} for content in contents]
-        for message, id in zip(reply, call_ids, strict=False):
-            if id is not None:
-                message["tool_call_id"] = id
+        reply = []
+        for place, content in enumerate(contents):
+            reply.append({"role": "tool", "content": content})
+            if place < len(calls) and (id := calls[place].id) is not None:
+                reply[-1]["tool_call_id"] = id
         self.exchanges[-1].reply, self.exchanges[-1].blocks = reply, blocks
         return list(reply)
 

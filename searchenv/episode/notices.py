@@ -1,6 +1,7 @@
 """What the environment tells the model about its budget. A notice ends the turn's last tool message."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 NO_CALL = "No tool was called. Every turn needs at least one tool call."
@@ -13,6 +14,7 @@ class Notice(NamedTuple):
     must_prune: bool = False
 
 
+@lru_cache(256)
 def turns_left(count: int) -> Notice:
     return Notice(f"[{count} turns left]")
 

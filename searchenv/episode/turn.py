@@ -31,9 +31,9 @@ class ToolCall:
                 arguments = read_json(arguments.strip() or "{}")
         except orjson.JSONDecodeError:
             return cls(name, id=id, error="its arguments are not valid JSON")
-        if not isinstance(arguments, dict | None):
+        if arguments is not None and not isinstance(arguments, dict):
             return cls(name, id=id, error="its arguments must be a JSON object")
-        if _is_deeper(arguments, MAX_DEPTH):
+        if arguments and _is_deeper(arguments, MAX_DEPTH):
             return cls(name, id=id, error="its arguments are nested too deeply")
         return cls(name, arguments or {}, id)
 
@@ -88,8 +88,10 @@ class Step(list[Message]):
         self.accepted, self.rewritten, self.tokens = accepted, rewritten, tokens
 
 
-def _is_deeper(value: Any, depth: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return depth == 0 or any(_is_deeper(item, depth - 1) for item in items)
+def _is_deeper(value: dict[str, Any] | list[Any], depth: int) -> bool:
+    if depth == 0:
+        return True
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, (dict, list)) and _is_deeper(item, depth - 1):
+            return True
+    return False

@@ -15,17 +15,21 @@ class Mint:
     length: int = 6
     style: str = "digits"
 
-    def __call__(self, id: str, taken: Container[str]) -> str:
-        key = id.encode("utf-8", "surrogatepass")
-        alias, attempt = self._spell(xxh3_64_intdigest(key, self.seed), self.length), 0
-        while alias in taken:
-            attempt += 1  # short ids can run out, so repeated collisions lengthen them
-            alias = self._spell(xxh3_64_intdigest(key, self.seed + attempt), self.length + attempt // 16)
-        return alias
+    def alias(self, id: str, taken: Container[str]) -> str:
+        key, attempt = id.encode("utf-8", "surrogatepass"), 0
+        while True:
+            number = xxh3_64_intdigest(key, self.seed + attempt)
+            length = self.length + attempt // 16  # short ids can run out, so collisions lengthen them
+            if self.style == "digits":
+                alias = str(number % 10**length).zfill(length)
+            elif self.style == "hex":
+                alias = f"{number % 16**length:x}".zfill(length)
+            else:
+                alias = _in_letters(number, length)
+            if alias not in taken:
+                return alias
+            attempt += 1
 
-    def _spell(self, number: int, length: int) -> str:
-        if self.style == "digits":
-            return str(number % 10**length).zfill(length)
-        if self.style == "hex":
-            return f"{number % 16**length:x}".zfill(length)
-        return "".join(ascii_lowercase[number // 26**place % 26] for place in range(length))
+
+def _in_letters(number: int, length: int) -> str:
+    return "".join(ascii_lowercase[number // 26**place % 26] for place in range(length))

@@ -22,7 +22,7 @@ class Ledger:
 
     def alias(self, id: str) -> str:
         """The id's alias, whether or not it has been shown yet."""
-        return self.aliases.get(id) or self.mint(id, self.real_ids)
+        return self.aliases.get(id) or self.mint.alias(id, self.real_ids)
 
     def real_id(self, shown: str) -> str | None:
         """Resolve `id` or `id#start:end`. An id sent as a JSON number has lost its leading zeros."""

@@ -24,7 +24,7 @@ class Renderer:
     def reply(self, reply: Reply, ledger: Ledger, allowance: int = sys.maxsize) -> list[Block]:
         """Render about `allowance` characters. Results are cut between documents, pages anywhere."""
         blocks: list[Block] = []
-        for index, item in enumerate(reply):
+        for item in reply:
             block: Block | None
             if isinstance(item, Excerpt):
                 block = self._document(item, ledger, allowance)
@@ -36,9 +36,11 @@ class Renderer:
             else:
                 block = item if len(item.text) <= allowance else None
             if block is None:
-                return [*blocks, Block(f"[{len(reply) - index} not shown: no room]")]
+                return [*blocks, Block(f"[{len(reply) - len(blocks)} not shown: no room]")]
             blocks.append(block)
-            allowance = max(0, allowance - len(block.text))
+            allowance -= len(block.text)
+            if allowance < 0:
+                allowance = 0
         return blocks
 
     def _document(self, excerpt: Excerpt, ledger: Ledger, allowance: int) -> Block | None:

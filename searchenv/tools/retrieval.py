@@ -95,16 +95,21 @@ def _ranked(name: str, mode: Mode, config: EnvConfig, capabilities: Capabilities
 async def _find(ctx: Context, text: str, limit: int, mode: Mode, arguments: dict[str, Any]) -> list[Document]:
     if not text.strip():
         raise ToolError("the query is empty")
-    if max(len(str(value)) for value in (text, *arguments.values())) > ctx.config.max_query_chars:
-        raise ToolError(f"too long; use at most {ctx.config.max_query_chars} characters")
-    filters = tuple(
+    for value in (text, *arguments.values()):
+        if len(str(value)) > ctx.config.max_query_chars:
+            raise ToolError(f"too long; use at most {ctx.config.max_query_chars} characters")
+    filters = _filters(ctx.config, arguments) if arguments else ()
+    hits = await ctx.backend.search(Query(text, limit, mode, filters))
+    return [hit.document for hit in hits]
+
+
+def _filters(config: EnvConfig, arguments: dict[str, Any]) -> tuple[Filter, ...]:
+    return tuple(
         Filter(field, kind, op, value)
-        for field, kind in ctx.config.filters.items()
+        for field, kind in config.filters.items()
         for suffix, op, _, _ in _FILTERS[kind]
         if (value := arguments.get(_identifier(field) + suffix)) is not None
     )
-    hits = await ctx.backend.search(Query(text, limit, mode, filters))
-    return [hit.document for hit in hits]
 
 
 def _offer(base: Tool, mode: Mode, config: EnvConfig, capabilities: Capabilities) -> Tool:

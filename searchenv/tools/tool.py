@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, NotRequired, get_type_hints
 
 import docstring_parser
@@ -60,7 +60,7 @@ class Tool:
     settings: Mapping[str, Any] = field(default_factory=dict)
     hidden: Hidden = field(default_factory=Hidden, repr=False)
 
-    @property
+    @cached_property
     def may_wait(self) -> bool:
         """Whether it needs an event loop even if the back end does not. This package's own tools never do."""
         return not str(getattr(self.function, "__module__", "")).startswith(f"{__package__}.")

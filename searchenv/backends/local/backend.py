@@ -103,7 +103,8 @@ class LocalBackend:
             ranked = await on_thread("search", self._rank, query, vector, threads=0)
         else:
             ranked = []
-        return [Hit(self.store.at(rank), score) for rank, score in ranked]
+        documents = self.store.read([self.store.rows[rank] for rank, _ in ranked])
+        return [Hit(document, score) for document, (_, score) in zip(documents, ranked, strict=True)]
 
     async def fetch(self, ids: Sequence[str]) -> list[Document | None]:
         return [self.store.get(id) for id in ids]

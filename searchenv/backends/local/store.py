@@ -86,21 +86,25 @@ class Store:
         return len(self.rows)
 
     def __getitem__(self, row: int) -> Document:
-        ids, id_at, texts, text_at, titles, title_at, metadata, metadata_at = self._flat
-        after = row + 1
-        fields = metadata[metadata_at[row] : metadata_at[after]]
-        return Document(
-            ids[id_at[row] : id_at[after]].decode(),
-            texts[text_at[row] : text_at[after]].decode(),
-            titles[title_at[row] : title_at[after]].decode(),
-            orjson.loads(fields) if fields else {},
-        )
+        return self.read((row,))[0]
 
     def __iter__(self) -> Iterator[Document]:
         return map(self.__getitem__, range(len(self)))
 
     def at(self, rank: int) -> Document:
-        return self[self.rows[rank]]
+        return self.read((self.rows[rank],))[0]
+
+    def read(self, rows: Iterable[int]) -> list[Document]:
+        ids, id_at, texts, text_at, titles, title_at, metadata, metadata_at = self._flat
+        documents = []
+        for row in rows:
+            after = row + 1
+            id = ids[id_at[row] : id_at[after]].decode()
+            text = texts[text_at[row] : text_at[after]].decode()
+            title = titles[title_at[row] : title_at[after]].decode()
+            fields = metadata and metadata[metadata_at[row] : metadata_at[after]]
+            documents.append(Document(id, text, title, orjson.loads(fields) if fields else {}))
+        return documents
 
     def arrow(self, column: str) -> Any:
         """A whole column by row, as an Arrow array over the mapped files."""

@@ -41,11 +41,14 @@ def _spell(characters: Array, text: Array, kinds: Array, spelled: Array, origins
     for at in range(uint64(len(text))):
         code = text[at]
         about = characters[code, 0]
-        kinds[at], spelled[size], origins[size] = about, characters[code, 1], at
-        known &= about
-        for more in range(1, about >> 8):
-            spelled[size + uint64(more)], origins[size + uint64(more)] = characters[code, 1 + more], at
-        size += uint64(about >> 8)
+        kinds[at], known = about, known & about
+        if about >> 8 == 1:  # a branch, so that where the next one goes need not wait for this one's load
+            spelled[size], origins[size] = characters[code, 1], at
+            size += uint64(1)
+            continue
+        for letter in range(about >> 8):
+            spelled[size], origins[size] = characters[code, 1 + letter], at
+            size += uint64(1)
     return int64(size) if known else -1
 
 
@@ -86,13 +89,9 @@ def _matches(
     matches: Array,
 ) -> int:
     """Fills `matches`, and returns how many. `spelled` has room past its `size`."""
-    hopeful = uint64(0)
-    for at in range(uint64(size)):
-        places[hopeful] = at
-        hopeful += uint64(_may_begin(by_letter, spelled, at) != 0)
     resume, taken, count = np.zeros(len(rules), int64), np.zeros(len(rules), int64), 0
-    for place in places[:hopeful]:
-        at, possible = int64(place), int64(_may_begin(by_letter, spelled, uint64(place)))
+    for at in range(size):
+        possible = int64(_may_begin(by_letter, spelled, uint64(at)))
         while possible:
             n: int = trailing_zeros(possible)
             possible &= possible - 1
