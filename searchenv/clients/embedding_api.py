@@ -7,6 +7,7 @@ long document nor a policy's long query can cause a failure.
 import base64
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ import numpy as np
 from searchenv.clients import openai
 from searchenv.clients.gate import Gate, Limits
 from searchenv.clients.http import JsonClient
-from searchenv.core.concurrency import each
+from searchenv.core.concurrency import results_of
 from searchenv.core.errors import BackendError, ConfigError
 
 KEY_VARIABLE = "SEARCHENV_EMBEDDING_KEY"
@@ -59,13 +60,8 @@ class EmbeddingApi:
         return await self._in_parts(model, [text or "." for text in texts], REQUEST_TEXTS)  # "" is refused
 
     async def _in_parts(self, model: str, texts: list[str], size: int) -> np.ndarray:
-        starts, parts = range(0, len(texts), size), dict[int, np.ndarray]()
-
-        async def request(start: int) -> None:
-            parts[start] = await self._request(model, texts[start : start + size])
-
-        await each(starts, request, limit=CONCURRENCY)
-        return np.concatenate([parts[start] for start in starts])
+        parts = [texts[start : start + size] for start in range(0, len(texts), size)]
+        return np.concatenate(await results_of(parts, partial(self._request, model), limit=CONCURRENCY))
 
     async def _request(self, model: str, texts: list[str]) -> np.ndarray:
         async def attempt() -> np.ndarray | None:

@@ -1,11 +1,12 @@
 """The one loop that works through many items, a bounded number at a time."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sized
+from collections.abc import Awaitable, Callable, Iterable, Sequence, Sized
 from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 async def each(
@@ -40,3 +41,14 @@ async def each(
                 workers.create_task(worker())
     if errors:
         raise errors[0]
+
+
+async def results_of(items: Sequence[T], work: Callable[[T], Awaitable[R]], *, limit: int = 0) -> list[R]:
+    """`each`, keeping the results in the order of the items. With no `limit`, all run at once."""
+    results: dict[int, R] = {}
+
+    async def keep(place: int) -> None:
+        results[place] = await work(items[place])
+
+    await each(range(len(items)), keep, limit=limit or max(len(items), 1))
+    return [results[place] for place in range(len(items))]

@@ -8,9 +8,9 @@ is also an `OutageError`, as when an engine is down: that stops a run.
 import math
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
-from searchenv.core.concurrency import each
+from searchenv.core.concurrency import results_of
 from searchenv.core.errors import Failure
 from searchenv.core.record import Trajectory
 from searchenv.envs.tokens import TokenEpisode
@@ -55,11 +55,13 @@ async def play(episode: Playable, policy: Policy) -> Trajectory:
 
 async def advance(episode: Playable, policy: Policy, turns: float = math.inf) -> None:
     """Play at most this many turns. An episode that is then not done is paused, and has no outcome."""
-    is_lone = isinstance(episode, Episode | TokenEpisode)
     while not episode.done and turns > 0:
         turns -= 1
         try:
-            action = await (policy(episode) if is_lone else _together(cast(Rounds, episode).due, policy))
+            if isinstance(episode, Episode | TokenEpisode):
+                action = await policy(episode)
+            else:  # sampled at once, and one agent's failure cancels the others' turns
+                action = await results_of(episode.due, policy)
         except Failure as failure:
             episode.fail(failure)
         else:
@@ -69,14 +71,3 @@ async def advance(episode: Playable, policy: Policy, turns: float = math.inf) ->
 def first_agent(episode: Playable) -> Any:
     """A lone episode itself, or the agent that a team starts with."""
     return episode if isinstance(episode, Episode | TokenEpisode) else episode.agents[0]
-
-
-async def _together(agents: list[Any], policy: Policy) -> list[Any]:
-    """Sampled at once. One agent's failure cancels the others' turns."""
-    actions: list[Any] = [None] * len(agents)
-
-    async def sample(place: int) -> None:
-        actions[place] = await policy(agents[place])
-
-    await each(range(len(agents)), sample, limit=len(agents))
-    return actions

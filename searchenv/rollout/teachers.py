@@ -6,10 +6,11 @@ A reply is used whole or not at all. A teacher's fault fails the episode, and ne
 import math
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Protocol
 
 from searchenv.chat.codec import load_tokenizer
-from searchenv.core.concurrency import each
+from searchenv.core.concurrency import results_of
 from searchenv.core.errors import ChatFormatError, ConfigError, EngineError, describe
 from searchenv.core.record import Segment, Trajectory
 from searchenv.core.sync import run_sync
@@ -74,15 +75,10 @@ class Teachers:
         """Put `teacher_logprobs` into the extras of every segment, or raise a `Failure` and change none."""
         if not trajectory.segments:
             raise ConfigError("a teacher scores token ids, and this episode was played in messages")
-        scorer, segments = self._scorers[self._env.source(trajectory.task).name], trajectory.segments
-        scores: dict[int, list[float]] = {}
-
-        async def score(place: int) -> None:
-            scores[place] = await _sampled_scores(scorer, segments[place])
-
-        await each(range(len(segments)), score, limit=len(segments))
-        for place, segment in enumerate(segments):
-            segment.extras[TEACHER] = scores[place]
+        scorer = self._scorers[self._env.source(trajectory.task).name]
+        scores = await results_of(trajectory.segments, partial(_sampled_scores, scorer))
+        for segment, own in zip(trajectory.segments, scores, strict=True):
+            segment.extras[TEACHER] = own
 
 
 def is_served(teacher: str) -> bool:

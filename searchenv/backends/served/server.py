@@ -19,7 +19,7 @@ from searchenv.backends.served import wire
 from searchenv.backends.served.connections import Connections
 from searchenv.backends.served.sockets import Take, accept, bound, running
 from searchenv.clients.http import is_loopback
-from searchenv.core.concurrency import each
+from searchenv.core.concurrency import results_of
 from searchenv.core.config import FieldKind, Settings
 from searchenv.core.errors import ConfigError, ToolError, UsageError, describe
 from searchenv.core.text import well_formed
@@ -187,14 +187,8 @@ class Server:
             raise UsageError(f"queries times topk is over {wire.MAX_BATCH_HITS:,}; send smaller batches")
         # One overlong query of a policy's must not fail its whole batch.
         queries = [Query(text[: wire.MAX_QUERY_CHARS], topk, self._mode) for text in texts]
-        result: list[Any] = [None] * len(queries)
-
-        async def answer(index: int) -> None:
-            hits = await self._backend.search(queries[index])
-            result[index] = [_passage(hit, asked.return_scores) for hit in hits]
-
-        await each(range(len(queries)), answer, limit=BATCH)
-        return _json({"result": result})
+        found = await results_of(queries, self._backend.search, limit=BATCH)
+        return _json({"result": [[_passage(hit, asked.return_scores) for hit in hits] for hits in found]})
 
 
 def check_host(host: str, token: str | None) -> None:
