@@ -40,10 +40,11 @@ async def kept_open(open: Callable[..., AsyncIterator[T]], *arguments: Hashable)
     return kept[key][0]
 
 
-def _abandon_inherited() -> None:
-    """A child shares its parent's epoll, so closing these, even at exit, would leave the parent deaf."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_kept.values.copy()))
+def abandon_after_fork(inherited: Callable[[], object]) -> None:
+    """A forked child never frees what `inherited` gives it, even at exit."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited())))
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_abandon_inherited)
+# A child shares its parent's epoll, so closing these would leave the parent deaf.
+abandon_after_fork(_kept.values.copy)

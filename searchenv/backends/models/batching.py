@@ -6,15 +6,12 @@ Nobody waits for a batch to fill: it is whatever arrived while the last one ran.
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
 
 from searchenv.clients.per_loop import PerLoop
-from searchenv.core.sync import on_thread
-
-T = TypeVar("T")
 
 BATCH_SIZE = 64
 CACHED_TEXTS = 8192
@@ -60,8 +57,3 @@ class Batcher:
                     queue.futures.pop(text).set_result(queue.done[text])
         finally:
             queue.workers.discard(asyncio.current_task())
-
-
-async def on_model_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Models run on one thread, off the event loop, so they need no locks."""
-    return await on_thread("model", function, *arguments)

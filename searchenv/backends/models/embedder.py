@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from searchenv.backends.models.batching import Batcher, on_model_thread
+from searchenv.backends.models.batching import Batcher
 from searchenv.backends.models.encoders import Encoder, load_encoder
 from searchenv.backends.models.source import Source
 from searchenv.backends.models.spec import PROBE_SIZE, PROBE_TEXT, EmbedderSpec, known_prefixes, read_spec
 from searchenv.core.data import Document
 from searchenv.core.errors import BackendError, ConfigError, Failure, UsageError, describe
-from searchenv.core.sync import run_sync
+from searchenv.core.sync import on_thread, run_sync
 from searchenv.core.text import shorten, well_formed
 
 CHARS_PER_TOKEN = 32  # a generous bound, so that a book is not tokenised for the sake of its first page
 API_CONCURRENCY = 8
+MODEL_THREAD = "model"  # models run on this one thread, off the event loop, so they need no locks
 
 _SETTINGS = ("model", "runtime", "onnx_file", "pooling", "query_prefix", "document_prefix", "max_length")
 
@@ -73,7 +74,7 @@ class Embedder:
         if self.spec.url:
             vectors = await self._api.embed(self.spec.model, [prefix + text for text in texts])
         else:
-            vectors = await on_model_thread(self._encode, texts, prefix)
+            vectors = await on_thread(MODEL_THREAD, self._encode, texts, prefix)
         vectors = np.asarray(vectors, np.float32)
         if not np.isfinite(vectors).all():
             raise BackendError(f"{self.spec.model} gave a vector that is not finite", retryable=False)

@@ -4,7 +4,6 @@ Only texts of equal token length share a batch, so nothing is padded. A model th
 dynamic int8 quantisation does, is found out on loading and run one text at a time.
 """
 
-import ctypes
 import os
 import weakref
 from collections import defaultdict
@@ -14,6 +13,7 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from searchenv.backends.models.source import Source
+from searchenv.clients.per_loop import abandon_after_fork
 from searchenv.core.errors import ConfigError
 from searchenv.core.extras import require
 
@@ -22,16 +22,8 @@ BATCH_TOKENS = 512  # on a CPU, larger batches only miss the cache
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 
 _sessions: weakref.WeakSet[object] = weakref.WeakSet()
-
-
-def _keep_inherited_sessions() -> None:
-    """Freeing a session waits for its threads, which a forked child lacks. So the child never frees one."""
-    for session in _sessions:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_keep_inherited_sessions)
+# Freeing a session waits for its threads, which a forked child lacks.
+abandon_after_fork(lambda: list(_sessions))
 
 
 class OnnxModel:

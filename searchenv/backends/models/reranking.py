@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from searchenv.backends.models.batching import on_model_thread
-from searchenv.backends.models.embedder import CHARS_PER_TOKEN, loading, passage, running
+from searchenv.backends.models.embedder import CHARS_PER_TOKEN, MODEL_THREAD, loading, passage, running
 from searchenv.backends.models.onnx import OnnxModel
 from searchenv.backends.models.source import Source
 from searchenv.backends.protocol import Backend, Hit, Query, Wrapper
 from searchenv.core.errors import ConfigError
 from searchenv.core.extras import require
 from searchenv.core.hashing import id_hash
+from searchenv.core.sync import on_thread
 from searchenv.core.text import well_formed
 
 Scorer = Callable[[list[tuple[str, str]]], np.ndarray]
@@ -60,7 +60,7 @@ class Reranked(Wrapper):
             return []
         longest = self._max_length * CHARS_PER_TOKEN
         pairs = [(well_formed(query.text[:longest]), well_formed(passage(d)[:longest])) for d, _ in hits]
-        scores = await on_model_thread(self._score, pairs)
+        scores = await on_thread(MODEL_THREAD, self._score, pairs)
         rescored = [Hit(hit.document, score) for hit, score in zip(hits, scores, strict=True)]
         return sorted(rescored, key=lambda hit: (-hit.score, id_hash(hit.document.id)))[: query.limit]
 
