@@ -9,7 +9,7 @@ import ipaddress
 import math
 import re
 import urllib.request
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -56,7 +56,7 @@ class JsonClient:
             raise ConfigError(f"the key for {address.host} has characters that an HTTP header cannot carry")
         self.url = str(address.with_user(None).with_query(None)).rstrip("/")  # safe to show
         self._address, self._error = address, error
-        self._secrets = [secret for secret in (key, address.password, address.raw_query_string) if secret]
+        self._secrets = key, address.password, address.raw_query_string
         self._headers = {"Content-Type": "application/json", **(headers or {})}
         if key:
             self._address = address.with_user(None)
@@ -85,7 +85,11 @@ class JsonClient:
                 wait = _seconds(response.headers.get("Retry-After"))
                 return Reply(response.status, await response.read(), wait)
         except (aiohttp.ClientError, OSError) as error:
-            cause = "no answer in time" if isinstance(error, TimeoutError) else self._quote(describe(error))
+            cause = (
+                "no answer in time"
+                if isinstance(error, TimeoutError)
+                else quoted(describe(error), self._secrets)
+            )
             retryable = not isinstance(error, aiohttp.ClientConnectorCertificateError)
         raise self._error(f"{self.url}: {cause}", retryable=retryable)  # unchained: the cause holds headers
 
@@ -113,18 +117,20 @@ class JsonClient:
         for name in ("error", "detail", "message"):
             if isinstance(said, dict):
                 said = said.get(name) or said
-        return self._quote(str(said)) or "(empty)"
-
-    def _quote(self, text: str) -> str:
-        for secret in self._secrets:
-            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-        return shorten(" ".join(text.split()), 300)
+        return quoted(str(said), self._secrets) or "(empty)"
 
     def _target(self, path: str) -> URL:
         if path not in self._targets:
             base = self._address
             self._targets[path] = base.with_path(base.path.rstrip("/") + path).with_query(base.query)
         return self._targets[path]
+
+
+def quoted(text: str, secrets: Iterable[str | None], limit: int = 300) -> str:
+    """What a service said, as one short line with no secret in it."""
+    for secret in filter(None, secrets):
+        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+    return shorten(" ".join(text.split()), limit)
 
 
 def is_loopback(host: str) -> bool:

@@ -8,7 +8,7 @@ import orjson
 import xxhash
 
 from searchenv.backends.keywords import MAX_TERMS
-from searchenv.backends.opensearch.layout import Index, any_of, between
+from searchenv.backends.opensearch.layout import any_of, between
 from searchenv.backends.protocol import Filter
 from searchenv.backends.services.attached import (
     AttachedLayout,
@@ -39,7 +39,7 @@ _FILTERABLE = {
 }
 
 
-class Attached(Index, AttachedLayout):
+class Attached(AttachedLayout):
     """`indexes` describes all that `name` stands for. Raises `ConfigError` where the mapping does not fit."""
 
     analysis = 2

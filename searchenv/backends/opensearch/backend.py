@@ -12,7 +12,7 @@ from searchenv.backends.opensearch.address import Address
 from searchenv.backends.opensearch.attached import Attached
 from searchenv.backends.opensearch.cluster import Cluster, Refused
 from searchenv.backends.opensearch.grep import grep
-from searchenv.backends.opensearch.layout import Index, filtered, neighbours
+from searchenv.backends.opensearch.layout import filtered, neighbours
 from searchenv.backends.opensearch.searches import Searches, count_of
 from searchenv.backends.patterns import Pattern
 from searchenv.backends.services.attached import Attachment
@@ -22,6 +22,8 @@ from searchenv.backends.services.pushed import unpack_tasks
 from searchenv.clients.gate import Limits
 from searchenv.core.errors import BackendError, ConfigError, CorpusError, ToolError
 from searchenv.core.sync import run_sync
+
+Index = pushed.Pushed | Attached  # its `whole` and `keys_alone` say what each hit of a search is to hold
 
 
 def open_index(

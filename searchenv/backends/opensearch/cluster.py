@@ -11,12 +11,12 @@ import aiohttp
 import orjson
 
 from searchenv.backends.opensearch.address import Address, Credentials
+from searchenv.clients.http import quoted
 from searchenv.clients.open_files import raise_limit
 from searchenv.clients.per_loop import kept_open
 from searchenv.clients.retry import is_retryable, retry
 from searchenv.core.errors import BackendError, ConfigError, Throttled, describe
 from searchenv.core.extras import require
-from searchenv.core.text import shorten
 
 opensearchpy = require("opensearchpy", extra="opensearch")
 
@@ -32,8 +32,7 @@ class Refused(BackendError):
 class Cluster:
     def __init__(self, address: Address) -> None:
         self.address, self._credentials = address, Credentials.from_environment()
-        secrets = self._credentials.password, self._credentials.token, _basic(self._credentials)
-        self._secrets = [secret for secret in secrets if secret]
+        self._secrets = self._credentials.password, self._credentials.token, _basic(self._credentials)
 
     async def send(self, request: Request) -> dict[str, Any]:
         """One attempt."""
@@ -97,9 +96,7 @@ class Cluster:
         return BackendError(said)
 
     def _quote(self, text: str) -> str:
-        for secret in self._secrets:
-            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-        return shorten(" ".join(text.split()), 400) or "(empty)"
+        return quoted(text, self._secrets, 400) or "(empty)"
 
 
 def json_line(value: Any) -> bytes:

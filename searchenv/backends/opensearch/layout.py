@@ -1,19 +1,12 @@
-"""What OpenSearch's queries need to know of an index, whoever wrote it. A row is a hit."""
+"""OpenSearch's clauses for an index, whoever wrote it. A row is a hit."""
 
 from typing import Any
 
 import numpy as np
 
-from searchenv.backends.services.layout import Clause, Layout
+from searchenv.backends.services.layout import Clause
 
 MAX_NEIGHBOURS = 10_000  # OpenSearch's
-
-
-class Index(Layout):
-    """`whole` and `keys_alone` are the parts of a search that say what each hit is to hold."""
-
-    whole: dict[str, Any]
-    keys_alone: dict[str, Any]
 
 
 def filtered(query: Clause, where: list[Clause]) -> Clause:

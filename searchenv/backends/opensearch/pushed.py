@@ -12,7 +12,7 @@ import orjson
 import xxhash
 
 from searchenv.backends.filters import bound_of
-from searchenv.backends.opensearch.layout import Index, any_of, between, filtered, neighbours
+from searchenv.backends.opensearch.layout import any_of, between, filtered, neighbours
 from searchenv.backends.protocol import Filter
 from searchenv.backends.services import pushed
 from searchenv.backends.services.layout import Clause, Row, bounds_of
@@ -120,12 +120,12 @@ class Record(pushed.Record):
         return {"vector": vector if self.ann else pushed.encode_vector(vector)}
 
 
-class Pushed(Index, pushed.PushedLayout):
+class Pushed(pushed.PushedLayout):
     def __init__(self, record: Record) -> None:
         super().__init__(record)
         self.words, self.patterns, self._ann = [WORDS], [TRIGRAMS] * record.regex, record.ann
         self.mean_bytes = 1 + record.bytes // max(record.documents, 1)
-        self.whole, self.keys_alone = {}, {"_source": False}
+        self.whole, self.keys_alone = dict[str, Any](), {"_source": False}
 
     def key_of(self, row: Row) -> str:
         return row["_id"]

@@ -89,7 +89,9 @@ class TurbopufferBackend(ServiceBackend):
 
     async def _ask(self, rank_by: Clause, where: list[Clause], limit: int, whole: bool) -> list[Found]:
         rows = await self._connection.rows(self._query(rank_by, where, limit, whole))
-        return self._in_order(rows, _cosine if rank_by[1] == "ANN" else _bm25, whole)
+        if rank_by[1] == "ANN":
+            return self._in_order(rows, lambda row: 1 - row["$dist"], whole)  # the cosine
+        return self._in_order(rows, lambda row: float(row["$dist"]), whole)
 
     def _query(self, rank_by: Clause, where: list[Clause], limit: int, whole: bool) -> Row:
         layout, query = self._layout, {"rank_by": rank_by, "limit": limit}
@@ -109,11 +111,3 @@ class TurbopufferBackend(ServiceBackend):
 
     def _own_row(self, attribute: str) -> list[Row]:
         return run_sync(self._connection.rows(pushed.RECORD_QUERY | {"include_attributes": [attribute]}))
-
-
-def _bm25(row: Row) -> float:
-    return float(row["$dist"])
-
-
-def _cosine(row: Row) -> float:
-    return 1 - row["$dist"]
