@@ -60,7 +60,7 @@ class Connections:
             response.force_close()
         return response
 
-    async def _start(self, connection: "_Connection", sock: socket.socket) -> None:
+    async def _start(self, connection: Any, sock: socket.socket) -> None:
         try:
             await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, sock)
         except OSError:
@@ -90,7 +90,7 @@ class Connections:
             )
 
 
-class _Connection(asyncio.Protocol):
+class _Connection:
     """Passes everything on to aiohttp's handler, which does not say when it is idle or closed."""
 
     def __init__(self, handler: asyncio.Protocol, on_close: Callable[["_Connection"], None]) -> None:
@@ -119,14 +119,8 @@ class _Connection(asyncio.Protocol):
         self.active_at = time.monotonic()
         self._handler.data_received(data)
 
-    def eof_received(self) -> bool | None:
-        return self._handler.eof_received()
-
-    def pause_writing(self) -> None:
-        self._handler.pause_writing()
-
-    def resume_writing(self) -> None:
-        self._handler.resume_writing()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._handler, name)
 
 
 def _open_files() -> int:

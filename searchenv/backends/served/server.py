@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import json
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import orjson
 from aiohttp import BasicAuth, web
+from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
 from searchenv.backends.protocol import Backend, Filter, Hit, Mode, Query, capabilities_of
@@ -120,9 +121,7 @@ class Server:
             await runner.cleanup()
 
     @web.middleware
-    async def _guard(
-        self, request: web.Request, handler: Callable[..., Awaitable[Any]]
-    ) -> web.StreamResponse:
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if self._token and request.path != "/health":
             if not hmac.compare_digest(_token_of(request).encode(errors="replace"), self._token.encode()):
                 return _refusal(401, f"the token is missing or wrong; set {wire.TOKEN_VARIABLE}")
