@@ -106,16 +106,15 @@ class Build:
         if analysis.version > 1:  # it changes results, so it makes another version of the corpus
             parts.append(f"analysis {analysis.version}")
         if self._embedder:
-            from searchenv.backends.local.vectors import needs_ann, write_vectors
+            from searchenv.backends.local.vectors import write_vectors
 
-            ann = needs_ann(len(store), self._ann)
             manifest["vectors"], model, reused = write_vectors(
                 store,
                 self.folder,
                 self._embedder,
                 work=self.finished_vectors,
                 previous=reuse,
-                ann=ann,
+                ann=self._ann,
                 advance=self.progress("Embedding", len(store)),
             )
             parts.append(model)

@@ -2,19 +2,16 @@
 
 from typing import Any
 
-from searchenv.backends.labels import BY_TITLE
 from searchenv.core.errors import DataError
-from searchenv.ingest.formats.columns import Cells, Row, is_known, plain_name
-from searchenv.ingest.formats.values import as_id, spelled
+from searchenv.ingest.formats.columns import Row, is_known, plain_name
+from searchenv.ingest.formats.literals import listed, spelled
+from searchenv.ingest.formats.values import as_id
 
 
 def row_gold(row: Row, column: str) -> Any:
-    _refuse_judgements(row, column)
-    gold = spelled(row[column])
-    if isinstance(row, Cells) and isinstance(gold, str):
-        separator = next((each for each in ";|\n" if each in gold), ";" if gold.startswith(BY_TITLE) else ",")
-        gold = [id for id in gold.split(separator) if id.strip()]
-    return _gold(gold)
+    labels = listed(row, column)
+    _refuse_judgements(row | {column: labels}, column)
+    return _gold(labels)
 
 
 def _gold(entry: Any) -> Any:

@@ -9,9 +9,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from searchenv.backends.filters import bound_of
+from searchenv.backends.scoped import checked_filters
 from searchenv.core.data import Region, Task
-from searchenv.core.errors import DataError, ToolError
 from searchenv.core.scope import Scope
 from searchenv.ingest.formats.columns import SCOPE_ROLES, Row, Structs, find_columns, plain_name
 from searchenv.ingest.formats.literals import listed, records, spelled
@@ -68,11 +67,7 @@ def _scope(row: Row, column: str) -> Scope:
         values = _filled(parts["values"]) if isinstance(row, Structs) else parts["values"]
         parts["values"] = json.loads(json.dumps(spelled(values), default=as_json))
     scope = Scope.from_json(parts)
-    try:
-        for filter in scope.as_filters():
-            bound_of(filter)
-    except ToolError as error:
-        raise DataError(f"field 'scope': {error}") from None
+    checked_filters(scope)
     return scope
 
 

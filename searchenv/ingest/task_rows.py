@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from searchenv.core.data import Task
 from searchenv.core.errors import DataError
 from searchenv.ingest.answers import row_answers
 from searchenv.ingest.documents import content_id
 from searchenv.ingest.formats.columns import TASK_ROLES, Row, find_columns, missing
-from searchenv.ingest.formats.literals import listed
 from searchenv.ingest.formats.nested import unflattened
 from searchenv.ingest.formats.rows import Reading, converted, read_rows
 from searchenv.ingest.formats.values import as_id, as_split, as_text, is_blank
@@ -57,13 +55,9 @@ def _task(row: Row, given: Mapping[str, str]) -> Task:
         {
             "id": as_id(cells.get("task_id"), columns["task_id"]) if named else content_id("", question),
             "question": question,
-            "gold": _gold(row, columns["gold"]) if "gold" in cells else None,
+            "gold": row_gold(row, columns["gold"]) if "gold" in cells else None,
             "answers": row_answers(row, columns["answers"]) if "answers" in cells else None,
             "split": as_split(cells.get("split")),
             "metadata": task_metadata(row, columns),
         }
     )
-
-
-def _gold(row: Row, column: str) -> Any:
-    return row_gold(row | {column: listed(row, column)}, column)

@@ -35,7 +35,7 @@ class Embedded(NamedTuple):
     reused: int  # documents whose vector was already known
 
 
-def needs_ann(documents: int, ann: bool | None) -> bool:
+def _needs_ann(documents: int, ann: bool | None) -> bool:
     """Whether to build a graph. Raises where that needs a library which is missing."""
     wanted = documents > ANN_DOCUMENTS if ann is None else ann and documents > 0
     if wanted:
@@ -64,7 +64,7 @@ def write_vectors(
         ann: Whether to build the ANN index; by default, where exact search would be slow.
         advance: Told of each batch of documents that is done.
     """
-    ann, spec, folder = needs_ann(len(store), ann), embedder.spec, staging / FOLDER
+    ann, spec, folder = _needs_ann(len(store), ann), embedder.spec, staging / FOLDER
     folder.mkdir()
     keys = np.fromiter((id_hash(passage(store.at(rank))) for rank in range(len(store))), "<u8", len(store))
     keys.tofile(folder / TEXT_HASHES)

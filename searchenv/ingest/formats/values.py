@@ -10,7 +10,6 @@ from typing import Any
 from searchenv.backends.numerals import NARROW
 from searchenv.core.errors import DataError
 from searchenv.core.text import shorten, well_formed
-from searchenv.ingest.formats.literals import spelled as spelled
 
 MAX_DEPTH = 200  # of metadata; the libraries that store it stop at about 250
 
