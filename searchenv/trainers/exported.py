@@ -62,12 +62,9 @@ def _row(columns: dict[str, Any]) -> Row:
     return Row.loads(columns.get("searchenv", columns.get("prompt")))  # TRL has only the second
 
 
-def _file(export: Path, name: str) -> Path | None:
-    return next(filter(Path.is_file, (export / f"{name}.jsonl", export / f"{name}.parquet")), None)
-
-
 def _rows(export: Path, name: str) -> Iterator[dict[str, Any]]:
-    if (file := _file(export, name)) is None:
+    files = export / f"{name}.jsonl", export / f"{name}.parquet"
+    if (file := next(filter(Path.is_file, files), None)) is None:
         return
     try:
         if file.suffix == ".parquet":

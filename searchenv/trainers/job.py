@@ -144,8 +144,8 @@ class Job:
         from searchenv.trainers.reach import reach  # it loads the HTTP clients
 
         lines = " \\\n    ".join([shlex.join(command), *map(shlex.quote, arguments), '"$@"'])
-        needs = reach(self.env)
-        script = "\n".join(["#!/bin/sh", *needs.shell(), f"exec {lines}\n"])
-        self.figures |= needs.figures | {"launch": self.write_text("train.sh", script)}
+        preamble, figures = reach(self.env)
+        script = "\n".join(["#!/bin/sh", *preamble, f"exec {lines}\n"])
+        self.figures |= figures | {"launch": self.write_text("train.sh", script)}
         (self.staging / "train.sh").chmod(0o755)
         return self.path("train.sh")

@@ -12,7 +12,6 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -39,46 +38,28 @@ _OURS = (
 )
 
 
-@dataclass(frozen=True)
-class Reach:
-    """What one environment's workers need.
+def reach(env: Environment) -> tuple[list[str], dict[str, str]]:
+    """The lines of `train.sh` before its command, and what the export reports of them.
 
-    Attributes:
-        own: The user's own variables to hand on.
-        present: The variables that were set for the export, and so should be for the launch.
-        folders: Where the modules that are not installed are imported from.
-        figures: What the export reports of all this.
+    It reads this process's variables and imports, so `env` must have been opened in it.
     """
-
-    own: list[str]
-    present: list[str]
-    folders: list[str]
-    figures: dict[str, str]
-
-    def shell(self) -> list[str]:
-        """The lines of `train.sh` before its command."""
-        names = " ".join(dict.fromkeys([*_OURS, openai.KEY_VARIABLE, *self.own]))
-        lines = [
-            "# Workers get these variables from this script's environment. Put no key in a file.",
-            f'export {FORWARD}="{names} ${{{FORWARD}:-}}"',
-        ]
-        for name in self.present:
-            lines.append(f'[ "${{{name}:+set}}" ] || echo "warning: {name} was set only for the export" >&2')
-        if self.folders:
-            folders = shlex.quote(os.pathsep.join(self.folders))
-            lines.append(f'export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}"{folders}')
-        return lines
-
-
-def reach(env: Environment) -> Reach:
-    """Reads this process's variables and imports, so `env` must have been opened in it."""
-    own = os.environ.get(FORWARD, "").split()
+    own = os.environ.get(FORWARD, "").split()  # the user's own variables to hand on
     if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in own):
         raise ConfigError(f"{FORWARD} takes only names of variables, with spaces between them")
     present, keys = _keys(env, own)
     folders, modules = _modules(env)
-    figures = {name: "; ".join(notes) for name, notes in (("keys", keys), ("modules", modules)) if notes}
-    return Reach(own, present, folders, figures)
+    names = " ".join(dict.fromkeys([*_OURS, openai.KEY_VARIABLE, *own]))
+    lines = [
+        "# Workers get these variables from this script's environment. Put no key in a file.",
+        f'export {FORWARD}="{names} ${{{FORWARD}:-}}"',
+    ]
+    for name in present:  # set for the export, and so expected at the launch
+        lines.append(f'[ "${{{name}:+set}}" ] || echo "warning: {name} was set only for the export" >&2')
+    if folders:  # where the modules that are not installed are imported from
+        lines.append(
+            f'export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}"{shlex.quote(os.pathsep.join(folders))}'
+        )
+    return lines, {name: "; ".join(notes) for name, notes in (("keys", keys), ("modules", modules)) if notes}
 
 
 def _keys(env: Environment, own: list[str]) -> tuple[list[str], list[str]]:
