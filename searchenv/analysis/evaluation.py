@@ -4,6 +4,7 @@ No trajectory is kept: memory grows by a few numbers a task. Failed episodes are
 """
 
 from array import array
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,8 +12,7 @@ import numpy as np
 
 from searchenv.analysis.alarms import alarms
 from searchenv.analysis.baselines import Baselines, load_baselines
-from searchenv.analysis.statistics import Scores, best_of
-from searchenv.analysis.summary import Means, Summary
+from searchenv.analysis.statistics import Means, Scores, best_of
 from searchenv.core.data import Task
 from searchenv.core.errors import ConfigError
 from searchenv.core.record import Trajectory
@@ -39,17 +39,22 @@ class Evaluation:
     def __init__(self, pass_metric: str | None = None, on_ranking: OnRanking | None = None) -> None:
         self.scores, self.tasks = Scores(), dict[str, Task]()
         self._pass_metric, self._on_ranking = pass_metric, on_ranking or (lambda *_: None)
-        self._summary, self._parts, self._diagnostics = Summary(), Means(), Means()
-        self._seconds = array("f")
+        self._metrics, self._parts, self._diagnostics = Means(), Means(), Means()
+        self._outcomes, self._seconds = Counter[str](), array("f")
+        self._failure: str | None = None
 
     def add(self, group: Sequence[Trajectory]) -> None:
-        self._summary.add(group)
+        for trajectory in group:
+            self._outcomes[trajectory.outcome.value] += 1
+            if trajectory.failed:
+                self._failure = trajectory.failure
         if not (scored := [trajectory for trajectory in group if not trajectory.failed]):
             return
         task = self.tasks.setdefault(scored[0].task.id, scored[0].task)
         values = [{"reward": trajectory.reward or 0.0, **trajectory.metrics} for trajectory in scored]
         for trajectory, own in zip(scored, values, strict=True):
             self.scores.add(task.id, {name: own[name] for name in (*QUALITY, *COSTS) if name in own})
+            self._metrics.add(own)
             self._parts.add(trajectory.parts)
             self._diagnostics.add(of_episode(trajectory))
             self._on_ranking("policy", trajectory.task, trajectory.record.ranking)
@@ -74,7 +79,12 @@ class Evaluation:
 
     def figures(self) -> dict[str, Any]:
         estimates, diagnostics = self.scores.estimates(), self._diagnostics.figures()
-        figures = self._summary.figures() | {"tasks": len(self.tasks)}
+        figures: dict[str, Any] = {"episodes": self._outcomes.total(), "failed": self._outcomes["failed"]}
+        figures |= dict.fromkeys(("reward", "ndcg@10", "recall")) | self._metrics.figures()
+        figures["outcomes"] = dict(self._outcomes)
+        if self._failure:
+            figures["last_failure"] = self._failure
+        figures["tasks"] = len(self.tasks)
         figures |= {name: mean for name, (mean, _) in estimates.items()}
         figures["intervals"] = {name: interval for name, (_, interval) in estimates.items()}
         if self._seconds:

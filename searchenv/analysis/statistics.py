@@ -1,6 +1,7 @@
 """Estimates whose unit is the task. One task's episodes are alike, so they are resampled together."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,6 +9,22 @@ from numpy.typing import NDArray
 
 RESAMPLES = 2000
 Interval = tuple[float, float]
+
+
+class Means:
+    """The running mean of each name, over the additions that had it."""
+
+    def __init__(self) -> None:
+        self._totals: defaultdict[str, float] = defaultdict(float)
+        self._counts: defaultdict[str, int] = defaultdict(int)
+
+    def add(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            self._totals[name] += value
+            self._counts[name] += 1
+
+    def figures(self) -> dict[str, float]:
+        return {name: total / self._counts[name] for name, total in self._totals.items()}
 
 
 class Scores:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from searchenv.analysis.summary import Summary
+from searchenv.analysis.evaluation import Evaluation
 from searchenv.core.data import Task
 from searchenv.core.errors import OutageError
 from searchenv.core.hashing import id_hash
@@ -89,9 +89,9 @@ async def lazy_rewards(env: Environment, tasks: Sequence[Task]) -> Earned:
     if all(task.gold for task in sample):
         policies["half"] = half
     for name, actor in policies.items() if sample else ():
-        summary = Summary()
-        await run_groups(env, actor, sample, on_group=summary.add)
-        figures = summary.figures()
+        evaluation = Evaluation()
+        await run_groups(env, actor, sample, on_group=evaluation.add)
+        figures = evaluation.figures()
         if figures["failed"] == figures["episodes"]:
             raise OutageError(f"every episode of {name} failed; the last: {figures['last_failure']}")
         earned[name] = {key: figures.get(key) for key in ("reward", "ndcg@10", "recall", "precision")}

@@ -20,7 +20,7 @@ import orjson
 
 from searchenv.analysis.baselines import load_baselines
 from searchenv.analysis.evaluation import Evaluation, systems
-from searchenv.analysis.summary import Means
+from searchenv.analysis.statistics import Means
 from searchenv.analysis.viewer.rows import Row, choose, rows_of
 from searchenv.analysis.viewer.score import Explainer
 from searchenv.analysis.viewer.spelling import find_speller
