@@ -16,10 +16,11 @@ from searchenv.core.registry import register
 from searchenv.core.text import shorten
 from searchenv.episode.episode import Episode
 from searchenv.episode.turn import ToolCall
+from searchenv.rollout.reading import Shown
 from searchenv.rollout.scripted import finish, keyword_search, scripted
 from searchenv.synthesis.worlds.facts import Facts
 from searchenv.synthesis.worlds.questions import Step, parse
-from searchenv.synthesis.worlds.reading import Passage, passages, stated
+from searchenv.synthesis.worlds.reading import passages, stated
 from searchenv.synthesis.worlds.schema import Relation
 from searchenv.synthesis.worlds.sharing import BRIEF, share_out
 from searchenv.tools.retrieval import MAX_LIMIT
@@ -44,7 +45,7 @@ async def expert(episode: Episode) -> list[ToolCall]:
 async def novice(episode: Episode) -> list[ToolCall]:
     """The expert with mistakes: it believes near misses, stops early, drops documents and adds others."""
 
-    def misreads(passage: Passage) -> bool:
+    def misreads(passage: Shown) -> bool:
         always = random.Random(derive_seed(episode.question, passage.title)).random()
         now = random.Random(derive_seed(episode.setup.seed, passage.id)).random()
         return always < ALWAYS_MISREADS or now < MISREADS
@@ -65,7 +66,7 @@ async def novice(episode: Episode) -> list[ToolCall]:
 class _Trail:
     """What a conversation has established. The first thing read about an entity and a relation stands."""
 
-    def __init__(self, episode: Episode, misreads: Callable[[Passage], bool]) -> None:
+    def __init__(self, episode: Episode, misreads: Callable[[Shown], bool]) -> None:
         questions, self.forks = share_out(episode)
         self.plans = [plan for question in questions if (plan := parse(question))]
         if len(self.plans) < len(questions) or not questions:
@@ -73,7 +74,7 @@ class _Trail:
             raise UsageError(f"this policy plays only the questions of `searchenv world`, not {question!r}")
         self.paths = [path for plan in self.plans for path in plan.paths]
         self.episode, self.known = episode, Facts()
-        self.seen: list[Passage] = []
+        self.seen: list[Shown] = []
         self.turns_spent: Counter[Hop] = Counter()
         relations = dict.fromkeys(step.relation for path in self.paths for step in path.steps)
         tried = max(episode.config.max_calls, 2)  # hops in a turn; a comparison has two
@@ -115,7 +116,7 @@ class _Trail:
         if not spent or all(tool.name != "read" for tool in episode.setup.tools):
             return searches
         whole = {passage.id for passage in self.seen if passage.whole}
-        cut = [passage for passage in self.seen if passage.id not in whole and passage.mentions(entity)]
+        cut = [p for p in self.seen if p.id not in whole and (entity in p.title or entity in p.text)]
         cut.sort(key=lambda passage: (entity in passage.title) == step.backwards)
         return [episode.call("read", id=id) for id in dict.fromkeys(p.id for p in cut)][:3] + searches
 

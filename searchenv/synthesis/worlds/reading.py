@@ -3,36 +3,23 @@
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from typing import NamedTuple
 
-from searchenv.rollout.reading import shown_in
+from searchenv.rollout.reading import Shown, shown_in
 from searchenv.synthesis.worlds.facts import Statement
 from searchenv.synthesis.worlds.schema import WORD, Relation, pattern_of
 
 _SENTENCE_END = re.compile(r"(?<=[.?!]) +|\n")
 
-
-class Passage(NamedTuple):
-    """A document as one result showed it. A sentence that may have lost an end has a "…" there."""
-
-    id: str
-    title: str
-    sentences: list[str]
-    whole: bool
-
-    def mentions(self, name: str) -> bool:
-        return name in self.title or any(name in sentence for sentence in self.sentences)
+# A policy reads its whole conversation again at each turn.
+passages = lru_cache(maxsize=4096)(shown_in)
+_sentences = lru_cache(maxsize=1 << 15)(_SENTENCE_END.split)
 
 
-@lru_cache(maxsize=4096)
-def passages(reply: str) -> list[Passage]:
-    return [Passage(s.id, s.title, _SENTENCE_END.split(s.text), s.whole) for s in shown_in(reply)]
-
-
-def stated(passage: Passage, relation: Relation, *, near_misses: bool = False) -> Iterator[Statement]:
+def stated(passage: Shown, relation: Relation, *, near_misses: bool = False) -> Iterator[Statement]:
     """What a passage says under one relation; or with `near_misses`, what it only seems to."""
+    sentences = _sentences(passage.text)  # one that may have lost an end has a "…" there
     for pattern in _patterns(relation, near_misses):
-        for match in filter(None, map(pattern.fullmatch, passage.sentences)):
+        for match in filter(None, map(pattern.fullmatch, sentences)):
             subject = match["S"]
             if not re.fullmatch(pattern_of(relation.subject), subject):  # one word of the name in the title
                 names = re.findall(pattern_of(relation.subject), passage.title)
