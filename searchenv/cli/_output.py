@@ -2,7 +2,9 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any
 
 import orjson
@@ -53,6 +55,13 @@ def progress_bars() -> progress.Progress:
         redirect_stdout=False,
         disable=not err.is_terminal,
     )
+
+
+@contextmanager
+def progress_bar(name: str, total: int | None) -> Iterator[Callable[..., None]]:
+    """Gives the function that advances one bar: by 1, or by its argument."""
+    with progress_bars() as bars:
+        yield partial(bars.advance, bars.add_task(name, total=total))
 
 
 def _cell(value: Any) -> str:

@@ -1,5 +1,4 @@
 import asyncio
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +7,7 @@ from typer import Option
 import searchenv
 from searchenv.cli import _options as options
 from searchenv.cli import _synthesis as shared
-from searchenv.cli._output import JsonFlag, print_json, progress_bars, report
+from searchenv.cli._output import JsonFlag, print_json, progress_bar, report
 from searchenv.cli._output import out as console
 
 
@@ -40,8 +39,7 @@ def command(
     )
     settings = options.configure(config, corpus=corpus, env=env, tasks=tasks, split=split)
     environment = searchenv.Environment(settings)
-    with progress_bars() as bars:
-        bar = bars.add_task("Tasks", total=len(audited(environment)))
+    with progress_bar("Tasks", len(audited(environment))) as advance:
         found = asyncio.run(
             audit(
                 environment,
@@ -50,7 +48,7 @@ def command(
                 judge=ChatApi(engine, model) if engine else None,
                 json_schema=json_schema,
                 actions=actions,
-                advance=partial(bars.advance, bar),
+                advance=advance,
             )
         )
     if as_json:

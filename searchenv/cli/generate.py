@@ -1,5 +1,4 @@
 import asyncio
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from typer import Option
 import searchenv
 from searchenv.cli import _options as options
 from searchenv.cli import _synthesis as shared
-from searchenv.cli._output import JsonFlag, err, progress_bars, report
+from searchenv.cli._output import JsonFlag, err, progress_bar, report
 
 
 def command(
@@ -59,8 +58,7 @@ def command(
     for case, figures in expected.items():
         amounts = ", ".join(f"{name} {round(n, 2):,}" for name, n in figures.items() if n is not None)
         err.print(f"estimate {case}: {amounts}".replace("_", " "))
-    with progress_bars() as bars:
-        advance = partial(bars.advance, bars.add_task("Questions", total=count))
+    with progress_bar("Questions", count) as advance:
         made = asyncio.run(job.write(api, out.expanduser(), advance))
     if made["tasks"] < count:
         err.print(f"kept {made['tasks']} of the {count} asked for; raise --max-attempts to go on from here")

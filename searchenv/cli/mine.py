@@ -1,10 +1,9 @@
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from searchenv.cli._output import JsonFlag, progress_bars, report
+from searchenv.cli._output import JsonFlag, progress_bar, report
 from searchenv.code.mining.folder import mine
 from searchenv.code.mining.history import Limits
 from searchenv.ingest.formats.rows import Reading, read_rows
@@ -27,8 +26,7 @@ def command(
 ) -> None:
     """Write code-search tasks from the history of git repositories."""
     rows = (row for _, row in read_rows(swe_bench.expanduser(), Reading())) if swe_bench else None
-    with progress_bars() as bars:
-        advance = partial(bars.advance, bars.add_task("Changes", total=None))
+    with progress_bar("Changes", None) as advance:
         limits = Limits(max_files, max_lines, limit)
         figures = mine(
             repositories, out, rows=rows, rev=rev, limits=limits, held_out=held_out, advance=advance

@@ -1,6 +1,5 @@
 import asyncio
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -8,16 +7,8 @@ from searchenv.cli._output import JsonFlag, err, report
 from searchenv.core.errors import UsageError
 
 
-class Action(StrEnum):
-    status = "status"
-    warm = "warm"
-    pin = "pin"
-    unpin = "unpin"
-    branch = "branch"
-
-
 def command(
-    action: Action,
+    action: Literal["status", "warm", "pin", "unpin", "branch"],
     namespace: Annotated[str, typer.Argument(help="NAME or turbopuffer://NAME.")],
     replicas: Annotated[int | None, typer.Option(min=1, help="For pin: each is billed by the hour.")] = None,
     to: Annotated[str | None, typer.Option(help="For branch: the name of the read-only clone.")] = None,

@@ -1,11 +1,10 @@
 import asyncio
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from searchenv.cli._output import JsonFlag, err, progress_bars, report
+from searchenv.cli._output import JsonFlag, err, progress_bar, report
 from searchenv.core.errors import UsageError
 
 
@@ -42,9 +41,7 @@ def command(
         if given := [name for name, value in theirs.items() if value is not None]:
             raise UsageError(f"--{given[0]} is only for {other}://")
     folder, push = corpus.expanduser(), _to_opensearch if service == "opensearch" else _to_turbopuffer
-    total = read_manifest(folder)["documents"]
-    with progress_bars() as bars:
-        advance = partial(bars.advance, bars.add_task("Uploading", total=total))
+    with progress_bar("Uploading", read_manifest(folder)["documents"]) as advance:
         options |= {"filters": filter or None, "regex": regex, "replace": replace}
         figures = asyncio.run(push(folder, namespace, advance=advance, tell=err.print, **options))
     report(figures, as_json)
