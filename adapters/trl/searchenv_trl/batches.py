@@ -68,12 +68,7 @@ class Batches:
             policy.leave()
             return trajectory
 
-        try:
-            async with asyncio.TaskGroup() as batch:
-                plays = [batch.create_task(play(row)) for row in rows]
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from errors.exceptions[0].__cause__
-        return [finished.result() for finished in plays]
+        return await asyncio.gather(*map(play, rows))  # after an error, `_finish` cancels the others
 
 
 def _finish(batch: Coroutine[Any, Any, list[Trajectory]]) -> list[Trajectory]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
+from trl import ModelConfig, get_peft_config, get_quantization_config
 
 from searchenv import SearchEnvError
 
@@ -29,13 +30,19 @@ def dataset(file: str, *columns: str) -> Dataset:
     return Dataset.from_list([{column: row[column] for column in columns} for row in rows])
 
 
-def loading(model: Any, args: Any) -> dict[str, Any]:
-    """`model_init_kwargs`, from a `ModelConfig` and what the trainer's config already has."""
-    return {
+def trainer_arguments(model: ModelConfig, args: Any) -> dict[str, Any]:
+    """What every trainer takes from the two configs. `args.model_init_kwargs` wins over `model`."""
+    args.model_init_kwargs = {
         "revision": model.model_revision,
         "attn_implementation": model.attn_implementation,
         "dtype": model.dtype,
         **(args.model_init_kwargs or {}),
+    }
+    return {
+        "model": model.model_name_or_path,
+        "args": args,
+        "peft_config": get_peft_config(model),
+        "quantization_config": get_quantization_config(model),
     }
 
 

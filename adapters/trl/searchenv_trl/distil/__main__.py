@@ -3,18 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from trl import (
-    DistillationConfig,
-    DistillationTrainer,
-    ModelConfig,
-    TrlParser,
-    get_peft_config,
-    get_quantization_config,
-)
+from trl import DistillationConfig, DistillationTrainer, ModelConfig, TrlParser
 
 from searchenv import ConfigError, Row, Teachers, Worker
 from searchenv_trl.batches import Batches
-from searchenv_trl.launching import SearchArguments, dataset, launch, loading
+from searchenv_trl.launching import SearchArguments, dataset, launch, trainer_arguments
 from searchenv_trl.on_cpu import let_vllm_share_a_cpu
 
 
@@ -62,19 +55,15 @@ def build(arguments: Sequence[str]) -> Distiller:
         members = (env.source(Row.loads(prompt).task).name for prompt in rows["prompt"])
         return rows.add_column("teacher_id", [ids[teachers[member]] for member in members])
 
-    args.model_init_kwargs = loading(model, args)
     own = {"dtype": "auto", **(args.teacher_model_init_kwargs or {})}
     args.teacher_model_init_kwargs = dict.fromkeys(ids.values(), own) if len(ids) > 1 else own
     if args.use_cpu and args.use_vllm and args.vllm_mode == "colocate":
         let_vllm_share_a_cpu(model.dtype)
     trainer = Distiller(
-        model=model.model_name_or_path,
         teacher_model={id: teacher for teacher, id in ids.items()} if len(ids) > 1 else next(iter(ids)),
-        args=args,
         train_dataset=routed(ours.train_file),
         eval_dataset=routed(ours.validation_file),
-        peft_config=get_peft_config(model),
-        quantization_config=get_quantization_config(model),
+        **trainer_arguments(model, args),
     )
     batches.fit(trainer, {})
     trainer.batches, trainer.searchenv_weights = batches, ours.searchenv_weights

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trl import ModelConfig, SFTConfig, SFTTrainer, TrlParser, get_peft_config, get_quantization_config
+from trl import ModelConfig, SFTConfig, SFTTrainer, TrlParser
 
 from searchenv import ConfigError
-from searchenv_trl.launching import dataset, launch, loading
+from searchenv_trl.launching import dataset, launch, trainer_arguments
 
 
 @dataclass
@@ -23,14 +23,7 @@ def build(arguments: Sequence[str]) -> SFTTrainer:
     longest = max(map(len, rows["input_ids"]))
     if (args.max_length or longest) < longest:
         raise ConfigError(f"max_length must be at least {longest}, or the longest rows lose their reports")
-    args.model_init_kwargs = loading(model, args)
-    trainer = SFTTrainer(
-        model=model.model_name_or_path,
-        args=args,
-        train_dataset=rows,
-        peft_config=get_peft_config(model),
-        quantization_config=get_quantization_config(model),
-    )
+    trainer = SFTTrainer(train_dataset=rows, **trainer_arguments(model, args))
     trainer.searchenv_weights = ours.searchenv_weights
     return trainer
 
