@@ -67,7 +67,7 @@ class Evaluation:
             self.scores.add(task.id, {f"pass@{n}": best_of(passes, n)} if passes else {})
             self.scores.add(task.id, {f"best_reward@{n}": best_of(rewards, n)} if n > 1 else {})
             for start in range(0, len(scored) - n + 1, n) if n > 1 and "recall" in values[0] else ():
-                fused = fuse_reports(scored[start : start + n])
+                fused = fuse_reports(trajectory.record for trajectory in scored[start : start + n])
                 self._add_ranking(f"fused/{n}", scored[0].task, [id for id, _ in fused])
 
     def add_baselines(self, baselines: Baselines) -> None:

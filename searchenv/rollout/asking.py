@@ -11,7 +11,7 @@ from searchenv.core.config import EnvConfig
 from searchenv.core.data import Region, Task
 from searchenv.core.errors import BackendError, ConfigError, Failure, UsageError
 from searchenv.core.hashing import id_hash
-from searchenv.core.record import Trajectory
+from searchenv.core.record import Record, Trajectory
 from searchenv.core.scope import Scope
 from searchenv.envs.environment import Environment
 from searchenv.rollout.groups import run_groups
@@ -70,16 +70,17 @@ async def ask(
     (group,) = await run_groups(
         env, policy, [task], group=rollouts, concurrency=rollouts, seed=seed, max_failures=rollouts + 1
     )
-    if all(trajectory.failed for trajectory in group):
+    records = [trajectory.record for trajectory in group if not trajectory.failed]
+    if not records:
         raise Failure(f"the search failed: {group[-1].failure}")
-    scores = dict(fuse_reports(group)[:limit])
+    scores = dict(fuse_reports(records)[:limit])
     documents = await env.source(task).view(task)[1].fetch(list(scores)) if scores else []
     hits = [Hit(document, scores[document.id]) for document in documents if document]
     if len(hits) < len(scores):
         raise BackendError("a document that was reported is gone from the corpus", retryable=False)
-    answers = [answer for t in group if not t.failed and (answer := (t.record.answer or "").strip())]
+    answers = [answer for record in records if (answer := (record.answer or "").strip())]
     votes = Counter(answer.casefold() for answer in answers)
-    ranges = dict.fromkeys(region for t in group if not t.failed for region in t.record.regions)
+    ranges = dict.fromkeys(region for record in records for region in record.regions)
     regions = [region for id in scores for region in ranges if region.document == id]
     return Found(
         hits, max(answers, key=lambda answer: votes[answer.casefold()], default=None), group, regions
@@ -99,7 +100,7 @@ def for_use(config: EnvConfig, member: str | None = None) -> EnvConfig:
     )
 
 
-def fuse_reports(trajectories: Iterable[Trajectory]) -> list[tuple[str, float]]:
+def fuse_reports(records: Iterable[Record]) -> list[tuple[str, float]]:
     """Every reported id and its score by reciprocal rank, best first."""
-    rankings = [trajectory.record.ranking for trajectory in trajectories if not trajectory.failed]
+    rankings = [record.ranking for record in records]
     return fuse(rankings, sum(map(len, rankings)), id_hash)

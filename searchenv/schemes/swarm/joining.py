@@ -1,21 +1,13 @@
 """A team's agents as one record and one trajectory. What an agent inherited counts for its parent."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from searchenv.backends.fusion import fuse
-from searchenv.core.hashing import id_hash
 from searchenv.core.record import Agent, Message, Note, Outcome, Record, TeamRecord, Trajectory
 from searchenv.envs.tokens import TokenEpisode
 from searchenv.episode.episode import Episode
+from searchenv.rollout.asking import fuse_reports
 from searchenv.schemes.swarm.member import Member
-
-
-def fused(rankings: Iterable[Sequence[str]]) -> list[str]:
-    """Every reported id, by reciprocal rank."""
-    rankings = list(rankings)
-    return [id for id, _ in fuse(rankings, sum(map(len, rankings)), id_hash)]
 
 
 def record(members: list[Member], notes: list[Note], rounds: int, budget: int) -> Record:
@@ -42,7 +34,7 @@ def record(members: list[Member], notes: list[Note], rounds: int, budget: int) -
         lead.task,
         config.max_turns,
         budget,
-        ranking=fused(own.ranking for own in records),
+        ranking=[id for id, _ in fuse_reports(records)],
         regions=list(dict.fromkeys(region for own in records for region in own.regions)),
         answer=next((own.answer for own in records if own.answer is not None), None),
         shown=list(dict.fromkeys(id for agent in agents for id in agent.shown)),
