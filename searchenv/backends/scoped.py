@@ -39,11 +39,8 @@ def checked_filters(scope: Scope) -> tuple[Filter, ...]:
 
 class Scoped(Wrapper):
     def __init__(self, backend: Backend, scope: Scope) -> None:
-        self.backend, self._filters, self._excluded = (
-            backend,
-            checked_filters(scope),
-            frozenset(scope.exclude),
-        )
+        self.backend = backend
+        self._filters, self._excluded = checked_filters(scope), frozenset(scope.exclude)
         if self._filters and hasattr(backend, "check_scope"):
             backend.check_scope(scope.filters)
         self._sent = self._filters if capabilities_of(backend).filters else ()

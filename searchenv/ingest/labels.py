@@ -71,10 +71,8 @@ class Resolver(ABC):
         parts = self.named(id) if task.gold else []
         if not parts or any(each.id in fact.documents for each in parts for fact in task.gold):
             return None
-        title, text = (
-            folded_words(parts[0].title),
-            [word for each in parts for word in folded_words(each.text)],
-        )
+        title = folded_words(parts[0].title)
+        text = [word for each in parts for word in folded_words(each.text)]
         question = folded_words(task.question)
         return id if question and question in (text, title, title + text) else None
 

@@ -62,10 +62,8 @@ def update(
         raise ConfigError(f"{corpus} is never changed in place; give the new version a folder of its own")
     if sync and not inputs.documents:
         raise ConfigError("--sync needs the sources that make up the new version")
-    old, gone = (
-        Labels(corpus),
-        {as_id(id, "remove") for id in ([remove] if isinstance(remove, str) else remove)},
-    )
+    old = Labels(corpus)
+    gone = {as_id(id, "remove") for id in ([remove] if isinstance(remove, str) else remove)}
     for id in sorted(gone):
         if not any(_is_named(document, gone) for document in old.named(id)):
             raise ConfigError(f"cannot remove {id!r}: {corpus} has no such document or parent")

@@ -60,9 +60,8 @@ async def judge(
     try:
         reply = await ask(answer)
     except (ContextOverflow, Rejected):
-        await ask(
-            "unknown"
-        )  # if a harmless answer is refused too, the policy is not to blame, and this raises
+        # If a harmless answer is refused too, the policy is not to blame, and this raises.
+        await ask("unknown")
         return 0.0
     if verdict := _VERDICT.match(reply.text):
         return float(verdict[1].lower() == "yes")

@@ -60,9 +60,8 @@ class _Intercepted:
         self._turn = asyncio.Lock()
 
     async def __call__(self, episode: Episode) -> Turn:
-        async with (
-            self._turn
-        ):  # a team's agents are branches of one trace, whose sampling settings they share
+        # A team's agents are branches of one trace, whose sampling settings they share.
+        async with self._turn:
             return await self._sample(episode)
 
     async def _sample(self, episode: Episode) -> Turn:

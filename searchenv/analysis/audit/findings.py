@@ -60,9 +60,8 @@ def cleaned(task: Task, findings: Sequence[Finding], actions: Mapping[str, Actio
     if not (fixes := [finding for finding in findings if actions[finding.check] == "fix"]):
         return task
     gold = list(task.gold)
-    for fix in sorted(
-        fixes, key=lambda fix: fix.check in _REMOVES
-    ):  # a fact goes with the copies that joined it
+    # A fact goes with the copies that joined it.
+    for fix in sorted(fixes, key=lambda fix: fix.check in _REMOVES):
         touched = [fact for fact in gold if not set(fact.documents).isdisjoint(fix.documents)]
         if fix.check in _REMOVES:
             gold = [fact for fact in gold if fact not in touched]

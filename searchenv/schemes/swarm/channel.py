@@ -30,10 +30,8 @@ def block_of(note: Note) -> Block:
 
 def said_before_calls(ids: list[int], chat: ChatFormat) -> list[int]:
     """The longest start of a turn that its calls can do without, in any chat format."""
-    calls, opening = (
-        chat.read(ids).calls,
-        chat.write([])[:-1],
-    )  # which closes reasoning, if a turn opens in it
+    calls = chat.read(ids).calls
+    opening = chat.write([])[:-1]  # which closes reasoning, if a turn opens in it
 
     def cuts_a_call(start: int) -> bool:
         return chat.read(opening + ids[start:]).calls != calls

@@ -50,10 +50,8 @@ async def novice(episode: Episode) -> list[ToolCall]:
         now = random.Random(derive_seed(episode.setup.seed, passage.id)).random()
         return always < ALWAYS_MISREADS or now < MISREADS
 
-    trail, rng = (
-        _Trail(episode, misreads),
-        random.Random(derive_seed(episode.setup.seed, episode.record.turns)),
-    )
+    trail = _Trail(episode, misreads)
+    rng = random.Random(derive_seed(episode.setup.seed, episode.record.turns))
     if (not trail.seen or rng.random() >= GIVES_UP) and (calls := trail.next_calls()):
         return calls
     found, answer = trail.findings()
