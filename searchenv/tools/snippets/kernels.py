@@ -85,7 +85,6 @@ def _matches(
     edges: Array,
     rules: Array,
     by_letter: Array,
-    places: Array,
     matches: Array,
 ) -> int:
     """Fills `matches`, and returns how many. `spelled` has room past its `size`."""
@@ -225,7 +224,7 @@ def windows(characters: Array, packed: bytes, sizes: bytes, texts: int, words: i
     by_letter = _by_letter(pieces, own)
 
     room = LONGEST_SPELLING * longest + COMPARED
-    spelled, origins, places = np.empty(room, uint32), np.empty(room, uint32), np.empty(room, uint32)
+    spelled, origins = np.empty(room, uint32), np.empty(room, uint32)
     all_kinds, matches = np.empty(longest, uint8), np.empty((MAX_MATCHES * count, 3), int64)
     found = [(0, 0) for _ in range(0)]
     for n in range(texts):
@@ -235,7 +234,7 @@ def windows(characters: Array, packed: bytes, sizes: bytes, texts: int, words: i
             break
         window = _, width = 0, _end(kinds, int64(0), words)
         if width < len(text):
-            hits = _matches(spelled, size, origins, kinds, pieces, own, rules, by_letter, places, matches)
+            hits = _matches(spelled, size, origins, kinds, pieces, own, rules, by_letter, matches)
             first, last = _densest(matches[:hits], own, width * 4 // 5)
             if last > width and matches[hits - 1, END] > width:
                 window = _window_around(text, kinds, first, last, words, width)
