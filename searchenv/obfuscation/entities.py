@@ -69,15 +69,16 @@ class Disguise:
         if (names := self._names) is None:
             return text
 
-        def passes_for_a_name(typed: str) -> bool:
-            return names.resembles_a_name(typed) and not was_shown(typed)
+        def mended(broken: re.Match[str]) -> str:
+            return NOBODY if names.resembles_a_name(broken[0]) and not was_shown(broken[0]) else broken[0]
 
-        pieces = split(_BROKEN_WORD.sub(lambda word: NOBODY if passes_for_a_name(word[0]) else word[0], text))
+        pieces = split(_BROKEN_WORD.sub(mended, text))
         typed = set(names.find(pieces))
         for at in range(1, len(pieces), 2):
-            if real := self._real(pieces[at]):
+            word = pieces[at]
+            if word.lower() in names.stand_in_numbers and (real := self._real(word)):
                 pieces[at] = real
-            elif at in typed or passes_for_a_name(pieces[at]):
+            elif at in typed or (names.resembles_a_name(word) and not was_shown(word)):
                 pieces[at] = NOBODY
         return "".join(pieces)
 

@@ -1,12 +1,13 @@
 """`Names.find` and the replacement of what it finds, compiled. Text is code points.
 
 `characters` has what `describe` says of each code point, or 0 if it is not known yet. `words` has a row for
-each word of a name, and `slots` is a hash table of those rows.
+each word of a name, and `slots` is a hash table of those rows. `sieve` has a bit for the outline of each word
+that can end a name, which rules out most words of a text before they are hashed.
 """
 
 import numpy as np
 from numba import types
-from numpy import int32, int64, uint32, uint64
+from numpy import int32, int64, uint8, uint32, uint64
 
 from searchenv.core.compiled import Array, entry, given, inner
 
@@ -33,25 +34,44 @@ def describe(character: str) -> int:
 
 
 @inner
+def _mix(mixed: int, letter: int) -> int:
+    return (uint64(mixed) ^ uint64(letter & LOWER_CASE)) * uint64(0x9E3779B97F4A7C15)  # type: ignore[return-value]
+
+
+@inner
 def _slot(letters: Array, start: int, end: int, slots: int) -> int:
-    mixed = uint64(0)
+    mixed = _mix(0, 0)
     for at in range(uint64(start), uint64(end)):
-        mixed = (mixed ^ uint64(letters[at] & LOWER_CASE)) * uint64(0x9E3779B97F4A7C15)
+        mixed = _mix(mixed, letters[at])
     return int64(mixed >> uint64(32)) & (slots - 1)
 
 
+@inner
+def _outline(letters: Array, start: int, end: int, sieve: Array) -> tuple[int, int]:
+    """A word's byte and bit in the sieve, by its length and four of its letters: no loop waits on its end."""
+    mixed = _mix(0, end - start)
+    for at in (start, (2 * start + end) // 3, (start + 2 * end - 1) // 3, end - 1):
+        mixed = _mix(mixed, letters[uint64(at)])
+    return uint64(mixed >> uint64(35)) & uint64(len(sieve) - 1), 1 << int64(mixed >> uint64(32) & uint64(7))
+
+
 @entry((given(int64, 2), given(uint32)))
-def slots_of(words: Array, letters: Array) -> Array:
+def tables_of(words: Array, letters: Array) -> tuple[Array, Array]:
+    """`sieve` and `slots`."""
     size = 16
-    while size < 8 * len(words):
+    while size < 4 * len(words):
         size *= 2
-    slots = np.full(size, -1, int32)
+    sieve, slots = np.zeros(size, uint8), np.full(size, -1, int32)
     for row in range(len(words) - 1):
-        slot = _slot(letters, words[row, LETTERS], words[row + 1, LETTERS], size)
+        start, end = words[row, LETTERS], words[row + 1, LETTERS]
+        slot = _slot(letters, start, end, size)
         while slots[slot] >= 0:
             slot = (slot + 1) & (size - 1)
         slots[slot] = row
-    return slots
+        if words[row, ALONE] or words[row, PHRASES] < words[row + 1, PHRASES]:
+            byte, bit = _outline(letters, start, end, sieve)
+            sieve[byte] |= bit
+    return sieve, slots
 
 
 @inner
@@ -65,22 +85,6 @@ def _split(about: Array, edges: Array) -> int:
         was_in_word = is_in_word
     edges[count] = len(about)
     return (int64(count) + 1) // 2
-
-
-@inner
-def _row(slots: Array, words: Array, letters: Array, about: Array, start: int, end: int) -> int:
-    slot = _slot(about, start, end, len(slots))
-    while slots[slot] >= 0:
-        row = slots[slot]
-        own = words[row, LETTERS]
-        if words[row + 1, LETTERS] - own == end - start:
-            for i in range(end - start):
-                if letters[uint64(own + i)] != about[uint64(start + i)] & LOWER_CASE:
-                    break
-            else:
-                return row
-        slot = (slot + 1) & (len(slots) - 1)
-    return -1
 
 
 @inner
@@ -103,6 +107,36 @@ def _joins(text: Array, start: int, end: int) -> bool:
 
 
 @inner
+def _sift(sieve: Array, about: Array, edges: Array, count: int, sifted: Array) -> int:
+    """Lists the words that may end a name, and returns how many."""
+    kept = uint64(0)
+    for word in range(count):
+        byte, bit = _outline(about, edges[uint64(2 * word)], edges[uint64(2 * word + 1)], sieve)
+        sifted[kept] = word
+        kept += uint64(sieve[byte] & bit != 0)
+    return int64(kept)
+
+
+@inner
+def _spells(words: Array, letters: Array, row: int, about: Array, start: int, end: int) -> bool:
+    own = words[row, LETTERS]
+    if words[row + 1, LETTERS] - own != end - start:
+        return False
+    for i in range(end - start):  # noqa: SIM110
+        if letters[uint64(own + i)] != about[uint64(start + i)] & LOWER_CASE:
+            return False
+    return True
+
+
+@inner
+def _row(slots: Array, words: Array, letters: Array, about: Array, start: int, end: int) -> int:
+    slot = _slot(about, start, end, len(slots))
+    while slots[slot] >= 0 and not _spells(words, letters, slots[slot], about, start, end):
+        slot = (slot + 1) & (len(slots) - 1)
+    return slots[slot]
+
+
+@inner
 def _find(
     slots: Array,
     words: Array,
@@ -111,14 +145,14 @@ def _find(
     text: Array,
     about: Array,
     edges: Array,
+    sifted: Array,
     rows: Array,
-    is_name: Array,
 ) -> None:
-    """Fills `rows` and `is_name`, for each of the text's words."""
-    for last in range(len(rows)):
-        rows[last] = row = _row(slots, words, letters, about, edges[2 * last], edges[2 * last + 1])
-        is_name[last] = row >= 0 and words[row, ALONE] != 0
-        if row < 0 or is_name[last]:
+    """Sets `rows` for those of the text's words that belong to a name."""
+    for last in sifted:
+        row = _row(slots, words, letters, about, edges[2 * last], edges[2 * last + 1])
+        if row < 0 or words[row, ALONE]:
+            rows[last] = row
             continue
         at = words[row, PHRASES]
         while at < words[row + 1, PHRASES]:
@@ -126,11 +160,12 @@ def _find(
             fits = first >= 0 and (length > 1 or _cases(about, edges[2 * last], edges[2 * last + 1]) != LOWER)
             word = last - 1
             while fits and word >= first:
-                fits = rows[word] == phrases[at + 1 + word - first]
-                fits = fits and _joins(text, edges[2 * word + 1], edges[2 * word + 2])
+                start, end = edges[2 * word], edges[2 * word + 1]
+                fits = _spells(words, letters, phrases[at + 1 + word - first], about, start, end)
+                fits = fits and _joins(text, end, edges[2 * word + 2])
                 word -= 1
-            if fits:
-                is_name[first : last + 1] = True
+            for word in range(length if fits else 0):
+                rows[first + word] = phrases[at + 1 + word]
             at += 1 + length
 
 
@@ -141,12 +176,14 @@ def _copy(source: Array, start: int, end: int, target: Array, at: int) -> int:
     return at + end - start
 
 
-_TABLES = given(int32), given(int64, 2), given(uint32), given(int64), given(uint32), given(int64)
+_NAMES = given(uint8), given(int32), given(int64, 2), given(uint32), given(int64)
+_STAND_INS = given(uint32), given(int64)
 
 
-@entry((given(uint32), *_TABLES, given(bytes), given(bytes), types.int64, types.int64, types.int64))
+@entry((given(uint32), *_NAMES, *_STAND_INS, given(bytes), given(bytes), *[types.int64] * 3))
 def replace(
     characters: Array,
+    sieve: Array,
     slots: Array,
     words: Array,
     letters: Array,
@@ -167,17 +204,15 @@ def replace(
         known &= about[at]
     most_words = len(texts) // 2 + len(lengths)
     shown, size, begin = np.empty(len(texts) + most_words * longest_stand_in, uint32), 0, 0
-    edges, rows, is_name = (
-        np.empty(len(texts) + 2, int64),
-        np.empty(most_words, int64),
-        np.empty(most_words, np.bool_),
-    )
+    edges = np.empty(len(texts) + 2, int64)
+    sifted, rows = np.empty(most_words, int64), np.empty(most_words, int64)
     for length in lengths[: len(lengths) if known else 0]:
         text, own, copied = texts[begin : begin + length], about[begin : begin + length], 0
         count = _split(own, edges)
-        _find(slots, words, letters, phrases, text, own, edges, rows[:count], is_name)
+        kept, rows[:count] = _sift(sieve, own, edges, count, sifted), -1
+        _find(slots, words, letters, phrases, text, own, edges, sifted[:kept], rows)
         for word in range(count):
-            if is_name[word]:
+            if rows[word] >= 0:
                 start, end = edges[2 * word], edges[2 * word + 1]
                 first = _copy(text, copied, start, shown, size)
                 place = (words[rows[word], NUMBER] * stride + shift) % (len(stand_in_edges) - 1)

@@ -48,7 +48,7 @@ class Matcher:
         words[:-1, kernels.ALONE] = [word in alone for word in numbers]
         letters = np.frombuffer(code_points("".join(numbers)), np.uint32)
         self._tables = (
-            kernels.slots_of(words, letters),
+            *kernels.tables_of(words, letters),
             words,
             letters,
             np.array([*chain(*endings)], np.int64),

@@ -9,10 +9,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import compress
 
 from searchenv.backends.text import analysis_of
 from searchenv.backends.text.contract import Analysis
+from searchenv.backends.text.v2 import LONGEST_KEPT, WORDS_KEPT
 from searchenv.core import compiled
 from searchenv.core.hashing import derive_seed
 from searchenv.core.text import well_formed
@@ -61,6 +63,7 @@ class Names:
         self._stems = self._terms([*self._alone, *filter(self._is_alone, self.words)]) - self._terms(
             ordinary | VERDICTS
         )
+        self._resembles = lru_cache(WORDS_KEPT)(self._has_a_names_term)
         self.stand_ins = pseudowords(2 * len(self.words), avoid=in_any_case.keys() | self._numbers.keys())
         self.stand_in_numbers = {word: number for number, word in enumerate(self.stand_ins)}
         self.fingerprint = f"{derive_seed(*self.words, *self.stand_ins):016x}"
@@ -78,8 +81,7 @@ class Names:
 
     def resembles_a_name(self, word: str) -> bool:
         """Whether search would match this word to a name, as it would a plural or a form without accents."""
-        spellings = word if word.isalnum() else f"{word} {''.join(WORDS.findall(word))}"
-        return not self._stems.isdisjoint(self._analysis.all_terms(spellings))
+        return self._resembles(word) if len(word) <= LONGEST_KEPT else self._has_a_names_term(word)
 
     def find(self, pieces: list[str]) -> Iterator[int]:
         """Which of a text's words belong to names, in order. `pieces` is the text split by `WORDS`."""
@@ -107,6 +109,10 @@ class Names:
                 stand_in = stand_in.upper() if word.isupper() and len(word) > 1 else stand_in.capitalize()
             pieces[at] = stand_in
         return "".join(pieces)
+
+    def _has_a_names_term(self, word: str) -> bool:
+        spellings = word if word.isalnum() else f"{word} {''.join(WORDS.findall(word))}"
+        return not self._stems.isdisjoint(self._analysis.all_terms(spellings))
 
     def _is_alone(self, word: str) -> bool:
         return word.lower() in self._alone
