@@ -1,7 +1,6 @@
 """One-shot retrieval: the whole question as the only query, in the task's scope, and the top ten reported."""
 
 import json
-import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,14 +11,13 @@ from searchenv.core.concurrency import each
 from searchenv.core.data import Task
 from searchenv.core.errors import DataError, Failure, ToolError
 from searchenv.core.files import write_whole
+from searchenv.core.log import logger
 from searchenv.envs.environment import Environment
 
 FILE, VERSION = "baselines.json", 1
 DEPTH, CONCURRENCY = 10, 32
 
 Baselines = dict[str, dict[str, list[str]]]  # by search mode, then by task
-
-logger = logging.getLogger("searchenv")
 
 
 async def one_shot(env: Environment, tasks: Iterable[Task]) -> Baselines:

@@ -1,6 +1,5 @@
 """TREC files: for each system a `.run` and its `.qrels`, on which trec_eval's means are ours."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,11 +11,10 @@ from urllib.parse import quote
 
 from searchenv.analysis.evaluation import OnRanking
 from searchenv.core.data import Task
+from searchenv.core.log import logger
 
 # trec_eval skips a query with no results, which would take an empty report out of the mean.
 NOTHING = "%nothing"
-
-logger = logging.getLogger("searchenv")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Which call format a template writes. No model is given another family's unless the user names it."""
 
-import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -10,11 +9,10 @@ from searchenv.chat.calls import CallFormat
 from searchenv.chat.formats import BUILT_IN, format_named
 from searchenv.chat.template import BASE_TEMPLATE, History, Template
 from searchenv.core.errors import ChatFormatError
+from searchenv.core.log import logger
 from searchenv.core.registry import names
 
 _RESULT = "zqresult"
-
-logger = logging.getLogger("searchenv")
 
 
 def recognise(

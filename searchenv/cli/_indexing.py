@@ -12,6 +12,7 @@ from typer import Context, Option
 
 from searchenv.cli._output import err, progress_bars, report
 from searchenv.core.errors import ConfigError
+from searchenv.ingest import log
 from searchenv.ingest.folders import ASSET, HIDDEN
 
 SHOWN = 20
@@ -70,7 +71,7 @@ def embedder_options(entries: list[str] | None) -> dict[str, Any]:
 @contextmanager
 def stages() -> Iterator[Any]:
     """Progress bars, with the readers' warnings printed above them."""
-    handler, log = logging.Handler(), logging.getLogger("searchenv.ingest")
+    handler = logging.Handler()
     handler.emit = lambda record: err.print(record.getMessage())  # type: ignore[method-assign]
     log.addHandler(handler)
     try:

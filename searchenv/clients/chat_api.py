@@ -1,6 +1,5 @@
 """An OpenAI-compatible chat API: messages in, one assistant message out."""
 
-import logging
 import re
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -10,13 +9,12 @@ import orjson
 
 from searchenv.clients.model_server import ModelServer, Rejected
 from searchenv.core.errors import ConfigError, EngineError
+from searchenv.core.log import logger
 from searchenv.core.record import Message
 from searchenv.core.text import well_formed
 
 _FILTERED = re.compile(r"content[ _](filter|management|policy|moderation)|usage polic|flagged", re.I)
 OWN_SERVERS = ("vllm", "sglang", "llama.cpp", "llamacpp")  # as they name themselves; any other is hosted
-
-logger = logging.getLogger("searchenv")
 
 
 class Completion(NamedTuple):

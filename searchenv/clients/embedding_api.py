@@ -5,7 +5,6 @@ long document nor a policy's long query can cause a failure.
 """
 
 import base64
-import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -18,6 +17,7 @@ from searchenv.clients.gate import Gate, Limits
 from searchenv.clients.http import JsonClient
 from searchenv.core.concurrency import results_of
 from searchenv.core.errors import BackendError, ConfigError
+from searchenv.core.log import FirstWarning
 
 KEY_VARIABLE = "SEARCHENV_EMBEDDING_KEY"
 CONCURRENCY = 8
@@ -25,8 +25,6 @@ REQUEST_TEXTS = 32  # the most that text-embeddings-inference takes by default
 DEADLINE, ATTEMPT_SECONDS = 120.0, 45.0
 TOO_LARGE = (400, 413, 422)
 SHORTEST_CUT = 64  # characters; a shorter text was refused for some other reason
-
-log = logging.getLogger(__name__)
 
 
 class EmbeddingApi:
@@ -42,7 +40,7 @@ class EmbeddingApi:
         self._gate = Gate(
             self._client.url, Limits(deadline=DEADLINE, timeout=ATTEMPT_SECONDS), slots=CONCURRENCY
         )
-        self._has_cut = False
+        self._warn = FirstWarning()
 
     async def only_model(self) -> str:
         reply = await self._client.send("GET", "/models")
@@ -76,11 +74,7 @@ class EmbeddingApi:
             return vectors
         if len(texts) > 1:
             return await self._in_parts(model, texts, (len(texts) + 1) // 2)
-        if not self._has_cut:
-            self._has_cut = True
-            log.warning(
-                "%s refused a text of %d characters; such texts are cut", self._client.url, len(texts[0])
-            )
+        self._warn("%s refused a text of %d characters; such texts are cut", self._client.url, len(texts[0]))
         return await self._request(model, [texts[0][: len(texts[0]) * 3 // 4]])
 
     def _vectors(self, reply: Any, count: int) -> np.ndarray:

@@ -5,7 +5,6 @@ One request cannot show that a server is down: that takes a second, which any he
 """
 
 import asyncio
-import logging
 import re
 import time
 from collections.abc import AsyncIterator, Callable
@@ -20,6 +19,7 @@ from searchenv.clients.open_files import affordable
 from searchenv.clients.per_loop import PerLoop
 from searchenv.clients.retry import retry
 from searchenv.core.errors import ConfigError, EngineError, OutageError, describe
+from searchenv.core.log import FirstWarning
 
 T = TypeVar("T")
 
@@ -28,8 +28,6 @@ LISTING_SECONDS = 30.0
 TRIALS, TRIAL_SECONDS = 3, CONNECT_SECONDS + 5.0  # the time is for all of them
 
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum (allowed|model) length|max_model_len", re.I)
-
-logger = logging.getLogger("searchenv")
 
 
 class ContextOverflow(ConfigError):
@@ -77,7 +75,7 @@ class ModelServer:
         self.url = self._client.url
         self._slots = PerLoop(partial(_slots, concurrency))
         self._deadline, self._retry_seconds, self._key_variable = deadline, retry_seconds, key_variable
-        self._has_generated = self._has_warned = False
+        self._has_generated, self._warn = False, FirstWarning()
         self._last_answer = time.monotonic()
         self._waiting = PerLoop(list[float])  # when each attempt in flight was sent
 
@@ -107,7 +105,8 @@ class ModelServer:
                 return self._read(await self._client.send("POST", path, body), read)
             except EngineError as error:
                 if error.retryable and (has_failed or error.retry_after):  # one error is not news
-                    self._warn_once(error)
+                    period = max(self._retry_seconds, error.retry_after)
+                    self._warn("%s; retrying for up to %g s", error, min(period, self._deadline))
                 has_failed = True
                 raise
             finally:
@@ -170,12 +169,6 @@ class ModelServer:
         except EngineError:
             return False
         return True
-
-    def _warn_once(self, error: EngineError) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            period = max(self._retry_seconds, error.retry_after)
-            logger.warning("%s; retrying for up to %g s", error, min(period, self._deadline))
 
     def _silence(self) -> float:
         return abs(time.monotonic() - self._last_answer)  # an unpickled copy may have another clock

@@ -1,16 +1,14 @@
 """Every connection is an open file, and the usual soft limit of 1,024 is too few for a training step."""
 
-import logging
 import sys
 from contextlib import suppress
-from functools import cache
+
+from searchenv.core.log import warn_once
 
 # Not the hard limit, which can be a billion: children inherit ours, and some close every number up to it.
 WANTED = 65_536
 MACOS_MOST = 10_240  # whatever its hard limit says
 CLIENT_SHARE = 3  # a third each for the search service, the engine and everything else
-
-log = logging.getLogger(__name__)
 
 
 def raise_limit() -> int:
@@ -36,10 +34,5 @@ def affordable(requests: int) -> int:
     limit = raise_limit()
     most = max(1, limit // CLIENT_SHARE)
     if requests > most:
-        _warn_once(requests, most, limit)
+        warn_once("the limit of %d open files allows %d requests in flight, not %d", limit, most, requests)
     return min(requests, most)
-
-
-@cache
-def _warn_once(requests: int, most: int, limit: int) -> None:
-    log.warning("the limit of %d open files allows %d requests in flight, not %d", limit, most, requests)

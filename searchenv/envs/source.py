@@ -1,6 +1,5 @@
 """One corpus under one config: its back end, tools, tasks and reward, and the setup of each episode."""
 
-import logging
 import random
 import re
 from collections import Counter, defaultdict
@@ -20,6 +19,7 @@ from searchenv.core.config import EnvConfig
 from searchenv.core.data import Fact, Task
 from searchenv.core.errors import ConfigError, DataError, Failure
 from searchenv.core.hashing import derive_seed
+from searchenv.core.log import logger
 from searchenv.core.record import Draw
 from searchenv.core.registry import resolve
 from searchenv.core.scope import FieldKind, Scope
@@ -40,8 +40,6 @@ from searchenv.tools.snippets.finder import finder_for
 from searchenv.tools.tool import Tool
 
 TASKS_CHECKED, FETCH_BATCH = 100, 1000
-
-logger = logging.getLogger("searchenv")
 
 
 def hops_of(task: Task) -> float:

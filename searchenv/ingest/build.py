@@ -1,6 +1,5 @@
 """Writes a corpus folder in a stream. It appears whole or not at all, and never replaces another."""
 
-import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from searchenv.backends.text import analysis_of
 from searchenv.backends.text.contract import Analysis
 from searchenv.core.data import Document, Task
 from searchenv.core.errors import ConfigError, DataError
+from searchenv.ingest import log
 from searchenv.ingest.labels import Labels, noting_names
 from searchenv.ingest.staging import staged
 from searchenv.ingest.task_rows import unique_tasks
@@ -22,8 +22,6 @@ from searchenv.ingest.tasks import write_tasks
 
 Advance = Callable[[int], None]
 Progress = Callable[[str, int | None], Advance]  # starts a stage, given its name and its size if known
-
-log = logging.getLogger(__name__)
 
 
 def no_progress(stage: str, total: int | None) -> Advance:

@@ -1,6 +1,5 @@
 """Fields with no role. Each keeps its name, and one that searchenv reads gains the usual spelling too."""
 
-import logging
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import Any
 
 from searchenv.backends.filters import values_of
 from searchenv.backends.numerals import TWO_WAYS, decimal_mark_of, plain_number
+from searchenv.ingest import log
 from searchenv.ingest.formats.columns import Cells, Row, plain_name
 from searchenv.ingest.formats.literals import listed, spelled
 from searchenv.ingest.formats.rows import Reading
@@ -22,8 +22,6 @@ _READ_FROM_TASKS = {
 _HOLDS_TEXT = re.compile(r"""[\[{][\s\[{]*(['"]|\]$)""")  # `[1]` is a citation, and `[0, 1]` an interval
 _ISO_DATE = re.compile(r"\d{4}-")
 _PLAIN_DATES = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
-
-log = logging.getLogger(__name__)
 
 
 def row_metadata(row: Row, columns: Mapping[str, str]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Queries joined with their judgements. Only a positive grade is gold."""
 
-import logging
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ from searchenv.core.data import Fact, Task
 from searchenv.core.errors import DataError
 from searchenv.core.splits import meant_by, role_of, without_shard
 from searchenv.core.text import shorten
+from searchenv.ingest import log
 from searchenv.ingest.formats.columns import QRELS_ROLES, Row, find_columns, is_known, missing
 from searchenv.ingest.formats.delimited import layout_of
 from searchenv.ingest.formats.hub import Part, split_in, warn_of_missing_shards
@@ -27,8 +27,6 @@ _NO_SPLIT = re.compile(rf"qrels?[._-]?|[._-]qrels?|\.({_SUFFIXES})$", re.IGNOREC
 _TREC_COLUMNS = {2: ("qid", "docid"), 3: ("qid", "docid", "score"), 4: ("qid", "round", "docid", "score")}
 
 Grades = dict[str, dict[str, float]]  # by query, then by document
-
-log = logging.getLogger(__name__)
 
 
 def judged_tasks(

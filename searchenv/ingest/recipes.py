@@ -4,7 +4,6 @@ import base64
 import difflib
 import hashlib
 import json
-import logging
 import tomllib
 from importlib import resources
 from itertools import cycle
@@ -16,14 +15,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from searchenv.backends.local.manifest import is_corpus
 from searchenv.core.errors import DataError
+from searchenv.ingest import log
 from searchenv.ingest.build import Progress
 from searchenv.ingest.download import download
 from searchenv.ingest.formats.archives import unpack
 from searchenv.ingest.formats.arrow import arrow_rows
 from searchenv.ingest.formats.kinds import kind_of
 from searchenv.ingest.sources import Inputs
-
-log = logging.getLogger(__name__)
 
 
 class File(BaseModel):

@@ -3,7 +3,6 @@
 A file that the user named must be readable. One that was only found in a folder is listed if it is not.
 """
 
-import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -16,6 +15,7 @@ from typing import Any
 from searchenv.backends.local.manifest import is_corpus
 from searchenv.core.data import Document, Task
 from searchenv.core.errors import ConfigError, DataError, UsageError
+from searchenv.ingest import log
 from searchenv.ingest.chunking import CHUNK_CHARS, MIN_CHUNK_CHARS, chunks
 from searchenv.ingest.distinct import Distinct
 from searchenv.ingest.documents import Found, file_documents, row_document
@@ -31,8 +31,6 @@ from searchenv.ingest.layouts import Dataset, dataset_in, is_published, label_fi
 from searchenv.ingest.multihop import is_multihop, paragraphs
 from searchenv.ingest.task_rows import row_task
 from searchenv.ingest.tasks import Files, tasks_in, with_splits
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

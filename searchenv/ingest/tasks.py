@@ -1,7 +1,6 @@
 """Tasks to and from files. A folder of tables, or a whole dataset, serves wherever a file does."""
 
 import json
-import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ from searchenv.backends.protocol import Backend
 from searchenv.core.data import Task
 from searchenv.core.files import writing_whole
 from searchenv.core.splits import splits_of_files
+from searchenv.ingest import log
 from searchenv.ingest.formats.hub import Part, snapshot, warn_of_missing_shards
 from searchenv.ingest.formats.rows import Reading
 from searchenv.ingest.labels import Labels, preferred
@@ -22,8 +22,6 @@ from searchenv.ingest.served_labels import resolved_by
 from searchenv.ingest.task_rows import task_rows, unique_tasks
 
 Files = Sequence[Path | Part]
-
-log = logging.getLogger(__name__)
 
 
 def read_tasks(path: str | Path) -> list[Task]:

@@ -1,7 +1,6 @@
 """A model as the judge of an answer. What the answer does to the judge is a zero; an outage is a failure."""
 
 import json
-import logging
 import re
 from functools import cache
 from typing import Annotated, Any
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from searchenv.core.data import Task
+from searchenv.core.log import warn_once
 from searchenv.core.record import Message, Record
 from searchenv.rewards.answers import answer_match, exact_match
 from searchenv.rewards.traits import built_in
@@ -22,8 +22,6 @@ _PROMPT = (
 )
 _CONTROL = re.compile(r"<|\[(?=/?[A-Z_]+\])")  # how the control tokens of any judge might begin
 _VERDICT = re.compile(r"[\W_]*(?:(?:verdict|answer)[\W_]+)?(yes|no)(?![^\W_])", re.IGNORECASE)
-
-logger = logging.getLogger("searchenv")
 
 
 @built_in("answers")
@@ -66,7 +64,8 @@ async def judge(
     if verdict := _VERDICT.match(reply.text):
         return float(verdict[1].lower() == "yes")
     # Were this a failure, an answer that confuses the judge would escape its score.
-    _warn_of_no_verdict(reply.cut_off)
+    cause = "ran out of tokens (raise its max_tokens)" if reply.cut_off else "said neither yes nor no"
+    warn_once("the judge %s; such answers score 0", cause)
     return 0.0
 
 
@@ -83,9 +82,3 @@ def _api(url: str, model: str | None, deadline: float) -> Any:
     from searchenv.clients.chat_api import ChatApi
 
     return ChatApi(url, model, deadline=deadline, retry_seconds=deadline)
-
-
-@cache
-def _warn_of_no_verdict(cut_off: bool) -> None:
-    cause = "ran out of tokens (raise its max_tokens)" if cut_off else "said neither yes nor no"
-    logger.warning("the judge %s; such answers score 0", cause)

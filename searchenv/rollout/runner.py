@@ -1,7 +1,6 @@
 """The one runner. In every scheme, turns are retried and checked, and episodes are saved and watched."""
 
 import asyncio
-import logging
 import math
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any
 
 from searchenv.clients.retry import pauses
 from searchenv.core.errors import EngineError, Failure, OutageError
+from searchenv.core.log import logger
 from searchenv.core.record import Trajectory
 from searchenv.envs.tokens import Sample, TokenEpisode
 from searchenv.rollout.loop import Playable, Policy, advance, play
@@ -18,8 +18,6 @@ from searchenv.rollout.teachers import Teachers
 
 # Of a turn. An attempt has no deadline, or a long turn could earn a failure.
 RETRIES, FIRST_PAUSE = 3, 2.0
-
-logger = logging.getLogger("searchenv")
 
 
 class Watchdog:

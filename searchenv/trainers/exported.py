@@ -1,7 +1,6 @@
 """Reads an export's tasks back from its rows, so that what is scored is what the trainer was given."""
 
 import json
-import logging
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,10 +10,9 @@ from searchenv.analysis.audit.leaks import wording
 from searchenv.core.config import EnvConfig
 from searchenv.core.data import Task
 from searchenv.core.errors import DataError
+from searchenv.core.log import logger
 from searchenv.rollout.worker import Row
 from searchenv.trainers.job import CONFIG
-
-logger = logging.getLogger("searchenv")
 
 
 def export_of(path: str | os.PathLike[str] | None) -> Path | None:

@@ -5,7 +5,6 @@ played again in this model's ids with the same calls, and kept only if it ends w
 """
 
 import asyncio
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from statistics import fmean
@@ -15,6 +14,7 @@ from searchenv.analysis.audit.leaks import wording
 from searchenv.chat.calls import END_THINK, THINK
 from searchenv.core.data import Task
 from searchenv.core.errors import ConfigError, DataError, OutageError
+from searchenv.core.log import logger
 from searchenv.core.record import ACTOR, Call, Message, Outcome, Trajectory
 from searchenv.core.splits import role_of
 from searchenv.core.text import well_formed
@@ -33,8 +33,6 @@ from searchenv.trainers.trainer import Trainer, trainer_named
 VERSION = 1
 BATCH_SIZE = 16
 NO_LOSS = -100  # the label that transformers ignores
-
-logger = logging.getLogger("searchenv")
 
 
 def write(job: Job) -> None:

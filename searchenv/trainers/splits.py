@@ -1,6 +1,5 @@
 """Which tasks train and which validate. No question is on both sides, even under two members of a mixture."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -10,13 +9,12 @@ from searchenv.core.config import EnvConfig
 from searchenv.core.data import Task
 from searchenv.core.errors import ConfigError, DataError
 from searchenv.core.hashing import derive_seed
+from searchenv.core.log import logger
 from searchenv.core.splits import role_of
 from searchenv.envs.environment import MAX_MIXTURE_TASKS, Environment
 from searchenv.envs.source import Source, hops_of
 
 HELD_OUT_SHARE, MOST_VALIDATED = 0.1, 500
-
-logger = logging.getLogger("searchenv")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The text of each token. Ids are never spelled by a tokenizer that does not give the episode's own text."""
 
-import logging
 import os
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,14 +8,13 @@ from searchenv.analysis.viewer.paths import folders_named
 from searchenv.chat.codec import Codec
 from searchenv.chat.opening import OpenTokenizer
 from searchenv.core.errors import ChatFormatError
+from searchenv.core.log import logger
 from searchenv.core.record import Trajectory
 from searchenv.rollout.runs import Run
 
 LONGEST_PIECE = 16  # ids; a byte-level tokenizer may split several characters in a row
 
 Piece = tuple[str, tuple[int, ...]]  # a text, and the ids that spell it
-
-logger = logging.getLogger("searchenv")
 
 
 class Speller:

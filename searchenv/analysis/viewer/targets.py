@@ -1,6 +1,5 @@
 """The documents that episodes missed, which no run holds. Only a corpus folder is opened unasked."""
 
-import logging
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
@@ -14,6 +13,7 @@ from searchenv.backends.protocol import capabilities_of
 from searchenv.core.config import EnvConfig
 from searchenv.core.data import Document
 from searchenv.core.errors import ConfigError, CorpusError
+from searchenv.core.log import logger
 from searchenv.core.record import Trajectory
 from searchenv.core.sync import run_sync
 from searchenv.core.text import shorten
@@ -21,8 +21,6 @@ from searchenv.rollout.diagnostics import fates
 from searchenv.rollout.runs import Run
 
 MOST_DOCUMENTS, LONGEST_TEXT = 32, 1500  # of a group; in characters
-
-logger = logging.getLogger("searchenv")
 
 
 class Shelf(NamedTuple):

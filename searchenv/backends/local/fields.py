@@ -4,7 +4,6 @@ A field's first use reads its values into a sorted column. For a large corpus th
 user's cache, under the corpus's fingerprint, and mapped by every process. The corpus folder is never touched.
 """
 
-import logging
 import math
 import os
 import threading
@@ -25,12 +24,11 @@ from searchenv.core.config import FieldKind
 from searchenv.core.errors import ConfigError
 from searchenv.core.files import cache_folder, writing_whole
 from searchenv.core.hashing import id_hash
+from searchenv.core.log import logger
 from searchenv.core.text import plain_name, shorten
 
 COLUMN_VERSION = 2  # raise it when the layout, or the meaning of a value, changes
 SHARED_DOCUMENTS = 20_000  # a smaller corpus is read again in a moment
-
-log = logging.getLogger(__name__)
 
 
 class Fields:
@@ -83,7 +81,7 @@ class Fields:
             field = (
                 name if document.metadata.get(name) is not None else _other_spelling(name, document.metadata)
             )
-            log.warning(
+            logger.warning(
                 "filter %r: %d documents never pass it, since they lack %s under that name; %r has %s: %s",
                 *(name, column.shape[1] - count, EXPECTED[kind], document.id, field),
                 shorten(repr(document.metadata[field or name])),

@@ -1,7 +1,6 @@
 """Keeps one process's connections within its limit on open files, so that a new one always gets an answer."""
 
 import asyncio
-import logging
 import os
 import socket
 import time
@@ -14,12 +13,11 @@ from aiohttp.typedefs import Handler
 
 from searchenv.backends.served.sockets import PAUSE
 from searchenv.clients.open_files import raise_limit
+from searchenv.core.log import FirstWarning
 
 SPARE_FILES = 256  # for the back end's own files and connections
 IDLE_SECONDS = 0.25  # a client that was active more lately may have a request on its way
 CLOSED_AT_ONCE = 32
-
-log = logging.getLogger(__name__)
 
 
 class Connections:
@@ -30,7 +28,7 @@ class Connections:
         self._open: set[_Connection] = set()
         self._starting: set[asyncio.Task[None]] = set()
         self._waiting = 0
-        self._warned = False
+        self._warn = FirstWarning()
 
     async def take(self, handlers: Callable[[], asyncio.Protocol], sock: socket.socket) -> None:
         """Wait for room, and then have a new one of `handlers` answer this connection."""
@@ -71,23 +69,16 @@ class Connections:
         self._waiting += 1
         try:
             while len(self._open) >= self._most:
-                self._warn_once()
+                self._warn(
+                    f"the limit of {self._limit} open files allows {self._most} connections, "
+                    "so some clients will have to reconnect; raise `ulimit -n` or --workers"
+                )
                 idle = sorted(filter(_Connection.is_idle, self._open), key=lambda one: one.active_at)
                 for connection in idle[:CLOSED_AT_ONCE]:
                     connection.close()
                 await asyncio.sleep(PAUSE)
         finally:
             self._waiting -= 1
-
-    def _warn_once(self) -> None:
-        if not self._warned:
-            self._warned = True
-            log.warning(
-                "the limit of %d open files allows %d connections, so some clients will have to reconnect; "
-                "raise `ulimit -n` or --workers",
-                self._limit,
-                self._most,
-            )
 
 
 class _Connection:

@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import json
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -23,14 +22,13 @@ from searchenv.clients.http import is_loopback
 from searchenv.core.concurrency import results_of
 from searchenv.core.config import FieldKind, Settings
 from searchenv.core.errors import ConfigError, ToolError, UsageError, describe
+from searchenv.core.log import logger
 from searchenv.core.text import well_formed
 
 Model = TypeVar("Model", bound=BaseModel)
 
 BATCH = 64  # queries of one /retrieve call in flight: enough to embed together, few enough to let others in
 SHUTDOWN_SECONDS = 5
-
-log = logging.getLogger(__name__)
 
 
 class _Search(Settings):
@@ -139,7 +137,7 @@ class Server:
         except UsageError as error:
             return _refusal(400, str(error))
         except Exception as error:
-            log.warning("%s failed: %s", request.path, describe(error))
+            logger.warning("%s failed: %s", request.path, describe(error))
             return _refusal(503, describe(error))
 
     async def _health(self, request: web.Request) -> web.Response:

@@ -1,7 +1,6 @@
 """CSV and TSV. The separator and the header are found from the first lines; a ragged row is an error."""
 
 import csv
-import logging
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from statistics import mode
 from typing import NamedTuple
 
 from searchenv.core.errors import DataError
+from searchenv.ingest import log
 from searchenv.ingest.formats.columns import Cells, Row, is_known, plain_name
 from searchenv.ingest.formats.literals import spelled
 from searchenv.ingest.formats.nested import steps_of
@@ -20,8 +20,6 @@ SEPARATORS = "\t,;|"
 HEADER_LINES = 20  # a spreadsheet's title and notes may come first
 
 _DECORATION = re.compile(r"(```\w*|sep=.|\x1a)?\s*")
-
-log = logging.getLogger(__name__)
 
 
 class Layout(NamedTuple):

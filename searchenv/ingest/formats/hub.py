@@ -2,7 +2,6 @@
 
 import glob
 import json
-import logging
 import os
 import re
 from collections import defaultdict
@@ -16,6 +15,7 @@ import yaml
 
 from searchenv.core.errors import DataError
 from searchenv.core.splits import role_of, splits_of_files
+from searchenv.ingest import log
 from searchenv.ingest.formats.streams import peek_text, read_text
 
 CARD, DEFAULT = "README.md", "default"
@@ -27,8 +27,6 @@ _ABOUT = re.compile(
     r"|.*\.(md|py|lock|png|jpe?g|gif|svg)"
 )
 _SHARD = re.compile(r"(?P<set>.+)-\d{5}-of-(?P<count>\d{5})(-[0-9a-f]+)?\.[\w.]+")
-
-log = logging.getLogger(__name__)
 
 
 class Part(NamedTuple):

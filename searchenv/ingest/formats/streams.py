@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import json
-import logging
 import lzma
 import re
 import zlib
@@ -14,12 +13,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from searchenv.core.errors import DataError
+from searchenv.ingest import log
 
 MAX_CHARS = 32_000_000  # of one row, message or text file
 BLOCK_CHARS = 1 << 20
 HEAD_BYTES = 1 << 16
-
-log = logging.getLogger(__name__)
 
 _CONTROL = re.compile(rb"[\x00-\x06\x0e-\x19]")
 _UNDECODED = re.compile("[\udc80-\udcff]+")

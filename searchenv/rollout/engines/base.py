@@ -1,6 +1,5 @@
 """What engines share. Every sampling setting is explicit, because each server has defaults of its own."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -10,12 +9,11 @@ from typing import Any, NamedTuple
 from searchenv.chat.codec import load_tokenizer
 from searchenv.core.errors import ChatFormatError, ConfigError
 from searchenv.core.hashing import derive_seed
+from searchenv.core.log import FirstWarning
 from searchenv.envs.tokens import Sample, TokenEpisode
 from searchenv.episode.episode import Episode
 
 VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt")
-
-logger = logging.getLogger("searchenv")
 
 
 @dataclass(frozen=True)
@@ -57,6 +55,7 @@ class Engine(ABC):
     def __init__(self, model: str, sampling: Sampling, context_length: int | None) -> None:
         self.model, self.sampling, self.context_length = model, sampling, context_length
         self.policy_version: int | str | None = None
+        self._warn = FirstWarning()
 
     @abstractmethod
     async def __call__(self, episode: Any) -> Any: ...
@@ -77,7 +76,6 @@ class Engine(ABC):
 
 class TokenEngine(Engine):
     trust_remote_code = False
-    _has_warned = False
 
     @abstractmethod
     async def generate(self, request: Request) -> Sample:
@@ -115,13 +113,9 @@ class TokenEngine(Engine):
         version, limit, stops = self.policy_version, episode.max_new_tokens, episode.stop_token_ids
         sample = await self.generate(Request(episode.context, limit, stops, turn_seed(episode.episode)))
         episode.chat.check_sample(sample.ids, sample.logprobs)
-        if 0 < len(sample.ids) < limit - 1 and sample.ids[-1] not in stops and not self._has_warned:
-            self._has_warned = True
-            logger.warning(
-                "%s ended a turn at id %d, which is not in stop_token_ids; such turns count as cut off",
-                self.kind,
-                sample.ids[-1],
-            )
+        if 0 < len(sample.ids) < limit - 1 and sample.ids[-1] not in stops:
+            message = "%s ended a turn at id %d, which is not in stop_token_ids; such turns count as cut off"
+            self._warn(message, self.kind, sample.ids[-1])
         return replace(sample, policy_version=version) if sample.policy_version is None else sample
 
 

@@ -15,7 +15,7 @@ from searchenv.core.errors import ConfigError, EngineError
 from searchenv.envs.tokens import Sample
 from searchenv.episode.episode import Episode
 from searchenv.episode.turn import Turn
-from searchenv.rollout.engines.base import Engine, Request, Sampling, TokenEngine, logger, turn_seed
+from searchenv.rollout.engines.base import Engine, Request, Sampling, TokenEngine, turn_seed
 
 Card = Mapping[str, Any]  # an entry of /v1/models
 TRIAL = Request(context=[0], max_new_tokens=1, stop_token_ids=[], seed=0)  # any model can answer it
@@ -191,7 +191,6 @@ class Chat(Engine):
     """
 
     kind, token_exact = "chat", False
-    _has_warned = False
 
     def __init__(
         self,
@@ -218,7 +217,8 @@ class Chat(Engine):
                 raise
             reply = Completion({}, withheld=True)
         if reply.withheld:
-            return self._withheld(reply.tokens)
+            self._warn("%s withheld a turn under its content filter; such turns run nothing", self.model)
+            return Turn((), {"role": "assistant", "content": "[withheld]"}, reply.tokens, withheld=True)
         if reply.cut_off and reply.tokens:
             _check_limit_was_ours(self._api.server.url, reply.tokens, fields["max_tokens"] or 0)
         return Turn.from_message(reply.message, tokens=reply.tokens, cut_off=reply.cut_off)
@@ -236,12 +236,6 @@ class Chat(Engine):
             if self._asked is None or name in self._asked or value != 1:
                 fields[name] = value
         return fields | dict(sampling.extra)
-
-    def _withheld(self, tokens: int | None) -> Turn:
-        if not self._has_warned:
-            self._has_warned = True
-            logger.warning("%s withheld a turn under its content filter; such turns run nothing", self.model)
-        return Turn((), {"role": "assistant", "content": "[withheld]"}, tokens, withheld=True)
 
 
 def _check_limit_was_ours(url: str, sampled: int, allowed: int) -> None:

@@ -1,6 +1,5 @@
 """Writes a world as an ordinary corpus folder. The same settings give the same documents and tasks."""
 
-import logging
 import os
 import random
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from searchenv.backends.text import analysis_of
 from searchenv.core.data import Document, Task
 from searchenv.core.errors import ConfigError
 from searchenv.core.hashing import derive_seed
+from searchenv.core.log import logger
 from searchenv.ingest.build import Progress, building, no_progress
 from searchenv.synthesis.wide import MAX_WIDTH, widen
 from searchenv.synthesis.worlds import facts, names
@@ -28,8 +28,6 @@ SMALLEST_ISLAND = 40
 MAX_HOPS = 5
 SPLITS = ("train", "dev", "test")
 MIXED = DOMAINS[:3]
-
-log = logging.getLogger(__name__)
 
 
 def world(
@@ -85,7 +83,7 @@ def world(
         build.store_tasks(made)
         build.index()
     if len(asked) < settings.tasks:
-        log.warning("found only %d distinct questions; a world of more documents has more", len(asked))
+        logger.warning("found only %d distinct questions; a world of more documents has more", len(asked))
     return out
 
 
