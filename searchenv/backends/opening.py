@@ -24,7 +24,7 @@ from searchenv.backends.protocol import Backend, capabilities_of
 from searchenv.backends.services.attached import Attachment, service_of
 from searchenv.clients.gate import Limits
 from searchenv.core.config import Location
-from searchenv.core.errors import ConfigError
+from searchenv.core.errors import ConfigError, prefixed
 from searchenv.core.files import cache_folder, write_whole
 from searchenv.core.folder import named_by
 from searchenv.core.registry import resolve
@@ -157,8 +157,6 @@ def _make(factory: Callable[..., Any], options: Mapping[str, Any]) -> Any:
         hint = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(known)}"
         raise ConfigError(f"unknown back-end option {unknown[0]!r}; {hint}")
     taken = {name: value for name, value in options.items() if name in named or name not in built_in}
-    try:
+    with prefixed("the back end's options", TypeError, becomes=ConfigError):
         signature.bind(**taken)
-    except TypeError as error:
-        raise ConfigError(f"the back end's options: {error}") from None
     return factory(**taken)

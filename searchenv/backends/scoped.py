@@ -14,7 +14,7 @@ from searchenv.backends.filters import bound_of, passes
 from searchenv.backends.labels import names_of, origin
 from searchenv.backends.protocol import Backend, Hit, Query, Wrapper, capabilities_of
 from searchenv.core.data import Document
-from searchenv.core.errors import DataError, ToolError
+from searchenv.core.errors import DataError, ToolError, prefixed
 from searchenv.core.scope import Filter, Scope
 
 DEEPEST, GROWTH = 8192, 4  # hits that one search may ask for: within what every built-in back end gives
@@ -29,11 +29,9 @@ def scoped(backend: Backend, scope: Scope) -> Backend:
 
 def checked_filters(scope: Scope) -> tuple[Filter, ...]:
     filters = scope.as_filters()
-    try:
+    with prefixed("field 'scope'", ToolError, becomes=DataError):  # it is not the model's mistake
         for filter in filters:
             bound_of(filter)
-    except ToolError as error:  # which would be taken for the model's mistake
-        raise DataError(f"field 'scope': {error}") from None
     return filters
 
 

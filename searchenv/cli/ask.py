@@ -1,7 +1,7 @@
 import asyncio
 import json
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -9,6 +9,7 @@ import searchenv
 from searchenv.cli import _engine as engines
 from searchenv.cli import _options as options
 from searchenv.cli._output import JsonFlag, err, harmless, out, print_json
+from searchenv.core.errors import prefixed
 from searchenv.core.scope import Scope
 from searchenv.core.text import shorten
 from searchenv.rollout.asking import Found, for_use
@@ -46,7 +47,8 @@ def command(
         raise searchenv.ConfigError("give either a question or --mcp")
     trained = for_use(options.configure(config, tokenizer=tokenizer, env=env), member)
     if scope is not None:
-        trained = searchenv.EnvConfig.load(trained, scope=_scope(scope))
+        with prefixed("--scope is not JSON", json.JSONDecodeError, becomes=searchenv.ConfigError):
+            trained = searchenv.EnvConfig.load(trained, scope=Scope.from_json(json.loads(scope)).to_json())
     sampler, settings = engines.connect(
         searchenv.EnvConfig.load(trained, corpus=corpus),
         *(engine, model, engine_kind),
@@ -68,13 +70,6 @@ def command(
     outcomes = [trajectory.outcome.value for trajectory in found.trajectories]
     regions = {"regions": [region.to_json() for region in found.regions]} if found.regions else {}
     print_json({"documents": documents, "answer": found.answer, "outcomes": outcomes} | regions)
-
-
-def _scope(text: str) -> dict[str, Any]:
-    try:
-        return Scope.from_json(json.loads(text)).to_json()
-    except json.JSONDecodeError as error:
-        raise searchenv.ConfigError(f"--scope is not JSON: {error}") from None
 
 
 def _show(found: Found) -> None:

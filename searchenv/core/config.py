@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from searchenv.core.config_file import read_settings
-from searchenv.core.errors import ConfigError
+from searchenv.core.errors import ConfigError, prefixed
 from searchenv.core.scope import FieldKind as FieldKind
 
 CONFIG_VERSION = 1
@@ -116,10 +116,8 @@ class EnvConfig(Settings):
             return cls(**_under(source.to_json(), overrides)) if overrides else source
         if source is None or isinstance(source, Mapping):
             return cls(**_under(source or {}, overrides))
-        try:
+        with prefixed(source, ConfigError, becomes=ConfigError):
             return cls(**_under(read_settings(Path(source)), overrides))
-        except ConfigError as error:
-            raise ConfigError(f"{source}: {error}") from None
 
     def to_json(self) -> dict[str, Any]:
         """Every setting, so that a stored config keeps its meaning if a default changes."""
@@ -154,7 +152,7 @@ class EnvConfig(Settings):
         for name, settings in self.mixture.items():
             own = dict(settings)
             weight = _number(own.pop("weight", 1))
-            try:
+            with prefixed(f"mixture member {name!r}", ConfigError, becomes=ConfigError):
                 if not isinstance(weight, int | float) or not 0 < weight < float("inf"):
                     raise ConfigError(f"its weight is {weight!r}, not a positive number")
                 if shared := own.keys() & _SHARED_BY_MEMBERS:
@@ -164,8 +162,6 @@ class EnvConfig(Settings):
                         "its scope would replace the mixture's; give each member its whole scope"
                     )
                 members[name] = EnvConfig(**_under(self.to_json(), own | {"mixture": {}})), float(weight)
-            except ConfigError as error:
-                raise ConfigError(f"mixture member {name!r}: {error}") from None
         return members
 
     def teachers(self) -> dict[str | None, str]:

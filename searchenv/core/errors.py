@@ -4,6 +4,8 @@ The user's mistake (`UsageError`) stops the program with one line. The model's m
 an observation. Our failure (`Failure`) ends the episode with no reward.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 
@@ -88,3 +90,12 @@ class OutageError(SearchEnvError):
 def describe(error: BaseException) -> str:
     """One line with the error's type, since some errors have no message."""
     return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
+
+
+@contextmanager
+def prefixed(place: object, *caught: type[Exception], becomes: type[Exception]) -> Iterator[None]:
+    """Raises any of the `caught` errors again as `becomes`, with `place` in front of its message."""
+    try:
+        yield
+    except caught as error:
+        raise becomes(f"{place}: {error}") from None

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from searchenv.backends.protocol import capabilities_of
 from searchenv.core.config import EnvConfig
-from searchenv.core.errors import ConfigError, DataError, UsageError
+from searchenv.core.errors import ConfigError, DataError, UsageError, prefixed
 from searchenv.core.files import write_whole
 from searchenv.core.record import Draw, Span
 from searchenv.envs.environment import Environment
@@ -69,10 +69,8 @@ class Snapshot:
             episode = episode.episode
         _check_is_json(episode.record.state)
         dump = _Dump(*_identity(episode), episode.setup.draw, episode.state, tokens)
-        try:
+        with prefixed("a snapshot needs task metadata to be JSON data", TypeError, becomes=ConfigError):
             return cls(json.dumps({"format": FORMAT, "version": VERSION} | _DUMP.dump_python(dump)))
-        except TypeError as error:
-            raise ConfigError(f"a snapshot needs task metadata to be JSON data: {error}") from None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Snapshot":

@@ -3,8 +3,8 @@
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -17,7 +17,7 @@ from searchenv.backends.protocol import Backend, capabilities_of
 from searchenv.backends.scoped import checked_filters, scoped
 from searchenv.core.config import EnvConfig
 from searchenv.core.data import Fact, Task
-from searchenv.core.errors import ConfigError, DataError, Failure
+from searchenv.core.errors import ConfigError, DataError, Failure, prefixed
 from searchenv.core.hashing import derive_seed
 from searchenv.core.log import logger
 from searchenv.core.record import Draw
@@ -50,12 +50,8 @@ def hops_of(task: Task) -> float:
         raise DataError(f"task {task.id!r}: its hops, {task.metadata['hops']!r}, are not a number") from None
 
 
-@contextmanager
-def _about(task: Task) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"task {task.id!r}: {error}") from None
+def _about(task: Task) -> AbstractContextManager[None]:
+    return prefixed(f"task {task.id!r}", DataError, becomes=DataError)
 
 
 class Source:

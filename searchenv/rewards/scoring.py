@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from searchenv.core.errors import ConfigError
+from searchenv.core.errors import ConfigError, prefixed
 from searchenv.core.record import Outcome, Record
 from searchenv.core.registry import resolve
 from searchenv.rewards import answers, judging, parts, regions, teaching  # noqa: F401  they register
@@ -22,10 +22,8 @@ def scorer(reward: Mapping[str, Mapping[str, Any]]) -> Scorer:
     for name, settings in reward.items():
         function, options = resolve("reward", name), dict(settings)
         weight = _finite(options.pop("weight", 1), f"the weight of reward {name!r}")
-        try:
+        with prefixed(f"reward {name!r}", TypeError, becomes=ConfigError):
             inspect.signature(function).bind(None, **options)
-        except TypeError as error:
-            raise ConfigError(f"reward {name!r}: {error}") from None
         options = {key: _typed(name, function, key, value) for key, value in options.items()}
         terms.append((name.rpartition(":")[2], function, options, weight))
 

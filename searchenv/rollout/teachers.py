@@ -11,7 +11,7 @@ from typing import Protocol
 
 from searchenv.chat.codec import load_tokenizer
 from searchenv.core.concurrency import results_of
-from searchenv.core.errors import ChatFormatError, ConfigError, EngineError, describe
+from searchenv.core.errors import ChatFormatError, ConfigError, EngineError, describe, prefixed
 from searchenv.core.record import Segment, Trajectory
 from searchenv.core.sync import run_sync
 from searchenv.envs.environment import Environment
@@ -66,10 +66,8 @@ class Teachers:
         for teacher in dict.fromkeys(named.values()):
             taught = [source for source in env.sources if named[source.name] == teacher]
             longest = max(source.config.peak("max_tokens") for source in taught)
-            try:
+            with prefixed(f"teacher {teacher}", ConfigError, ChatFormatError, becomes=ConfigError):
                 (_check_server if is_served(teacher) else _check_files)(teacher, env, longest)
-            except (ConfigError, ChatFormatError) as error:
-                raise ConfigError(f"teacher {teacher}: {error}") from None
 
     async def score(self, trajectory: Trajectory) -> None:
         """Put `teacher_logprobs` into the extras of every segment, or raise a `Failure` and change none."""

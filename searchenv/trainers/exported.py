@@ -9,7 +9,7 @@ from typing import Any
 from searchenv.analysis.audit.leaks import wording
 from searchenv.core.config import EnvConfig
 from searchenv.core.data import Task
-from searchenv.core.errors import DataError
+from searchenv.core.errors import DataError, prefixed
 from searchenv.core.log import logger
 from searchenv.rollout.worker import Row
 from searchenv.trainers.job import CONFIG
@@ -64,7 +64,8 @@ def _rows(export: Path, name: str) -> Iterator[dict[str, Any]]:
     files = export / f"{name}.jsonl", export / f"{name}.parquet"
     if (file := next(filter(Path.is_file, files), None)) is None:
         return
-    try:
+    problem = f"{file} is not as `searchenv export` wrote it"
+    with prefixed(problem, ValueError, TypeError, KeyError, becomes=DataError):
         if file.suffix == ".parquet":
             import pyarrow.parquet as pq
 
@@ -72,5 +73,3 @@ def _rows(export: Path, name: str) -> Iterator[dict[str, Any]]:
         else:
             with open(file, "rb") as lines:
                 yield from (dict(json.loads(line)) for line in lines if line.strip())
-    except (ValueError, TypeError, KeyError) as error:
-        raise DataError(f"{file} is not as `searchenv export` wrote it: {error}") from None

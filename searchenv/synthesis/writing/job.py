@@ -13,7 +13,7 @@ from searchenv.backends.local.store import Store
 from searchenv.clients.chat_api import ChatApi
 from searchenv.core.concurrency import each
 from searchenv.core.data import Task
-from searchenv.core.errors import ConfigError, Failure, OutageError, UsageError
+from searchenv.core.errors import ConfigError, Failure, OutageError, UsageError, prefixed
 from searchenv.envs.environment import Environment
 from searchenv.envs.handles import tasks_of
 from searchenv.ingest.tasks import write_tasks
@@ -171,9 +171,6 @@ def _work(brief: Brief, targets: int) -> tuple[int, float]:
 
 def _task_set(env: Environment, run: Run) -> list[Task]:
     """The tasks that the run was drawn from, whose held-out ones must not be trained on."""
-    try:
+    problem = f"cannot read the tasks of run {run.folder}, so name them with --tasks"
+    with prefixed(problem, UsageError, OSError, becomes=ConfigError):
         return list(tasks_of(env.config if env.config.tasks else run.config).values())
-    except (UsageError, OSError) as error:
-        raise ConfigError(
-            f"cannot read the tasks of run {run.folder}, so name them with --tasks: {error}"
-        ) from None
