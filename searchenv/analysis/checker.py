@@ -68,23 +68,19 @@ def check_env(
     for seed, (task, first) in enumerate(zip(tasks, plays, strict=True)):
         _check_ending(first.trajectory)
         again = _play(env, task, seed, calls)
-        same = (again.contexts, again.trajectory.reward) == (first.contexts, first.trajectory.reward)
-        _require(same, REPRODUCIBLE, "the same seed and actions gave other ids or another reward")
-        relabelled = _play(env, _relabelled(task), seed, calls)
-        _require(relabelled.contexts == first.contexts, GOLD, "the context changes with the task's labels")
+        if (again.contexts, again.trajectory.reward) != (first.contexts, first.trajectory.reward):
+            raise GuaranteeError(REPRODUCIBLE, "the same seed and actions gave other ids or another reward")
+        if _play(env, _relabelled(task), seed, calls).contexts != first.contexts:
+            raise GuaranteeError(GOLD, "the context changes with the task's labels")
         with _probed(environment, down=False):
             context = _play(env, task, seed, calls).contexts[-1]
-        leaked = _MARK in environment.chat.codec.decode(context)
-        _require(
-            not leaked, GOLD, "a real id, or metadata that the config does not name, reached the context"
-        )
+        if _MARK in environment.chat.codec.decode(context):
+            leaked = "a real id, or metadata that the config does not name"
+            raise GuaranteeError(GOLD, f"{leaked}, reached the context")
         with _probed(environment, down=True) as probes:
             failed = _play(env, task, seed, calls).trajectory.failed
-        _require(
-            failed or not any(p.uses for p in probes),
-            BLAME,
-            "the back end was down, and the episode was scored",
-        )
+        if not failed and any(probe.uses for probe in probes):
+            raise GuaranteeError(BLAME, "the back end was down, and the episode was scored")
 
 
 def _relabelled(task: Task) -> Task:
@@ -99,9 +95,8 @@ def _play(env: gymnasium.Env[Any, Any], task: Task, seed: int, examples: Sequenc
     config = episode.episode.config
     while not episode.done:
         room = info["max_new_tokens"]
-        _require(
-            1 <= room <= config.max_tokens - len(obs), BUDGETS, f"{room} new tokens offered after {len(obs)}"
-        )
+        if not 1 <= room <= config.max_tokens - len(obs):
+            raise GuaranteeError(BUDGETS, f"{room} new tokens offered after {len(obs)}")
         action, segments = _action(episode, examples, rng)[:room], len(episode.segments)
         actions += action
         try:
@@ -110,25 +105,22 @@ def _play(env: gymnasium.Env[Any, Any], task: Task, seed: int, examples: Sequenc
             break
         except UsageError as error:
             raise GuaranteeError(BLAME, str(error)) from error
-        _require(math.isfinite(reward), BLAME, f"a step's reward is {reward}")
-        _require(len(obs) <= config.max_tokens, BUDGETS, f"a context of {len(obs)} tokens")
+        if not math.isfinite(reward):
+            raise GuaranteeError(BLAME, f"a step's reward is {reward}")
+        if len(obs) > config.max_tokens:
+            raise GuaranteeError(BUDGETS, f"a context of {len(obs)} tokens")
         before, after = contexts[-1] + action, obs.tolist()
         contexts.append(after)
         if len(episode.segments) == segments:
-            _require(
-                after[: len(before)] == before,
-                TOKENS,
-                "a context does not begin with the last and its sample",
-            )
+            if after[: len(before)] != before:
+                raise GuaranteeError(TOKENS, "a context does not begin with the last and its sample")
             _check_reply(episode, episode.chat.read(action, contexts[-2]), after[len(before) :])
-        _require(after == episode.context, TOKENS, "the observation differs from the trajectory's ids")
+        if after != episode.context:
+            raise GuaranteeError(TOKENS, "the observation differs from the trajectory's ids")
     trajectory = _inner(env).trajectory
     trained = [id for s in trajectory.segments for id, loss in zip(s.ids, s.mask, strict=True) if loss]
-    _require(
-        trained == ([] if trajectory.failed else actions),
-        TOKENS,
-        "the ids that carry loss are not the ids that were sampled",
-    )
+    if trained != ([] if trajectory.failed else actions):
+        raise GuaranteeError(TOKENS, "the ids that carry loss are not the ids that were sampled")
     return _Played(contexts, trajectory)
 
 
@@ -137,23 +129,18 @@ def _check_reply(episode: TokenEpisode, turn: Turn, ids: list[int]) -> None:
         chat, messages = episode.chat, len(episode.episode.history.exchanges[-1].reply)
         control = set(chat.codec.control.values())
         framing = [id for id in chat.reply(["text"] * messages, turn) if id in control]
-        found = [id for id in ids if id in control]
-        _require(
-            found in (framing, [chat.stop_token_ids[0], *framing]), TEXT, "a reply holds a control token"
-        )
+        if [id for id in ids if id in control] not in (framing, [chat.stop_token_ids[0], *framing]):
+            raise GuaranteeError(TEXT, "a reply holds a control token")
 
 
 def _check_ending(trajectory: Trajectory) -> None:
-    advice = "raise ToolError where the model's arguments are at fault"
-    _require(
-        not trajectory.failed,
-        BLAME,
-        f"the policy's calls made an episode fail ({trajectory.failure}); {advice}",
-    )
-    state, kept = trajectory.record.state, False
+    if trajectory.failed:
+        problem = f"the policy's calls made an episode fail ({trajectory.failure})"
+        raise GuaranteeError(BLAME, f"{problem}; raise ToolError where the model's arguments are at fault")
     with suppress(TypeError, ValueError):
-        kept = json.loads(json.dumps(state, allow_nan=False)) == state
-    _require(kept, STORED, "ctx.state is not plain JSON data, so runs and snapshots cannot keep it")
+        if json.loads(json.dumps(trajectory.record.state, allow_nan=False)) == trajectory.record.state:
+            return
+    raise GuaranteeError(STORED, "ctx.state is not plain JSON data, so runs and snapshots cannot keep it")
 
 
 def _action(episode: TokenEpisode, examples: Sequence[ToolCall], rng: random.Random) -> list[int]:
@@ -240,8 +227,3 @@ def _inner(env: gymnasium.Env[Any, Any]) -> GymEnv:
     if not isinstance(env.unwrapped, GymEnv):
         raise UsageError(f"{env} is not a searchenv environment")
     return env.unwrapped
-
-
-def _require(holds: bool, guarantee: str, detail: str) -> None:
-    if not holds:
-        raise GuaranteeError(guarantee, detail)

@@ -6,6 +6,7 @@ No trajectory is kept: memory grows by a few numbers a task. Failed episodes are
 from array import array
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -100,15 +101,11 @@ class Evaluation:
         return [float(own[name] >= 1 - 1e-9) for own in values if name in own]
 
     def _add_ranking(self, system: str, task: Task, ranking: Sequence[str]) -> None:
-        if not (gold := task.gold):
-            return
-        values = (
-            metrics.ndcg(ranking, gold, 10),
-            metrics.recall(ranking, gold),
-            metrics.precision(ranking, gold),
-        )
-        self.scores.add(task.id, {f"{system}/{name}": v for name, v in zip(RANKING, values, strict=True)})
-        self._on_ranking(system, task, ranking)
+        if task.gold:
+            measures = partial(metrics.ndcg, cutoff=10), metrics.recall, metrics.precision
+            for name, measure in zip(RANKING, measures, strict=True):
+                self.scores.add(task.id, {f"{system}/{name}": measure(ranking, task.gold)})
+            self._on_ranking(system, task, ranking)
 
 
 def evaluate(run: Run, pass_metric: str | None = None, on_ranking: OnRanking | None = None) -> Evaluation:

@@ -3,12 +3,12 @@
 import json
 import os
 from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 
 import xxhash
 
 from searchenv.chat.summary import Summary
+from searchenv.core.extras import installed_version
 from searchenv.core.files import cache_folder, write_whole
 
 KEPT = 16
@@ -27,7 +27,7 @@ def key_of(name: str) -> str | None:
     import tokenizers
     import transformers
 
-    versions = [transformers.__version__, tokenizers.__version__, *map(_version, _CONVERTERS)]
+    versions = [transformers.__version__, tokenizers.__version__, *map(installed_version, _CONVERTERS)]
     if any("dev" in version for version in versions):  # its code changes under one number
         return None
     if (folder := _folder_of(name)) is None:
@@ -90,10 +90,3 @@ def _files_of(folder: Path) -> list[Path]:
         if setting.endswith("_file") and isinstance(value, str):
             paths += [Path(value), folder / value]
     return sorted(filter(os.path.isfile, paths))
-
-
-def _version(library: str) -> str:
-    try:
-        return metadata.version(library) or ""
-    except metadata.PackageNotFoundError:
-        return ""

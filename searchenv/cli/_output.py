@@ -11,7 +11,7 @@ import orjson
 import typer
 from rich import progress
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
@@ -35,9 +35,7 @@ def report(figures: Mapping[str, Any], as_json: bool) -> None:
     """Print named figures as a table, or as JSON."""
     if as_json:
         return print_json(figures)
-    table = Table(box=None, show_header=False, pad_edge=False)
-    table.add_column()
-    table.add_column(overflow="fold")
+    table = Table(Column(), Column(overflow="fold"), box=None, show_header=False, pad_edge=False)
     for name, value in figures.items():
         table.add_row(name, _cell(value))
     out.print(table)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.table import Table
+from rich.table import Column, Table
 
 from searchenv.analysis.evaluation import COSTS, RANKING, systems
 from searchenv.cli._output import err, out, print_json, report
@@ -75,9 +75,7 @@ def estimate(mean: float, interval: Sequence[float] | None, sign: str = "") -> s
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for name in header:
-        table.add_column(name, overflow="fold")
+    table = Table(*(Column(name, overflow="fold") for name in header), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*row)
     out.print(table, "")

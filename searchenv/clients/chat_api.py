@@ -51,6 +51,8 @@ class ChatApi:
         self.server = ModelServer(server, **connection) if isinstance(server, str) else server
         self.model, self._takes_temperature = model, True
         self._is_hosted: bool | None = None
+        self._path = f"{self.server.api}/chat/completions"
+        self._limit_field = "max_completion_tokens" if self.server.is_openai else "max_tokens"
 
     async def model_name(self) -> str:
         self.model = self.model or only_model(self.server, await self.server.models())
@@ -81,8 +83,14 @@ class ChatApi:
             ConfigError: The key or model is wrong, or (`ContextOverflow`) the request is too long.
             EngineError: The service did not answer, even after retries.
         """
-        await self.model_name()
-        body = self._body(messages, tools, max_tokens, seed, **fields)
+        usual = {
+            "model": await self.model_name(),
+            "messages": [_sendable(message) for message in messages],
+            "tools": list(tools) or None,
+            self._limit_field: max_tokens,
+            "seed": None if seed is None else seed % 2**31,
+        }
+        body = {name: value for name, value in (usual | fields).items() if value is not None}
         return await self.server.post(self._path, body, self._read)
 
     async def complete_greedily(self, messages: Sequence[Message], **fields: Any) -> Completion:
@@ -101,29 +109,8 @@ class ChatApi:
 
     def watched(self) -> AbstractAsyncContextManager[None]:
         """A failure inside this becomes `EngineDown`, unless the fault was that request's own."""
-        trial = self._body([{"role": "user", "content": "Hi"}], (), 1, None)
+        trial = {"model": self.model, "messages": [{"role": "user", "content": "Hi"}], self._limit_field: 1}
         return self.server.watched(self._path, trial, self._read)
-
-    @property
-    def _path(self) -> str:
-        return f"{self.server.api}/chat/completions"
-
-    def _body(
-        self,
-        messages: Sequence[Message],
-        tools: Sequence[dict[str, Any]],
-        max_tokens: int | None,
-        seed: int | None,
-        **fields: Any,
-    ) -> dict[str, Any]:
-        body = {
-            "model": self.model,
-            "messages": [_sendable(message) for message in messages],
-            "tools": list(tools) or None,
-            "max_completion_tokens" if self.server.is_openai else "max_tokens": max_tokens,
-            "seed": None if seed is None else seed % 2**31,
-        }
-        return {name: value for name, value in (body | fields).items() if value is not None}
 
     def _read(self, reply: Any) -> Completion:
         choice, usage = reply["choices"][0], reply.get("usage") or {}

@@ -17,10 +17,7 @@ def key_variables(url: str, own: str) -> list[str]:
 
 
 def key_for(url: str, own: str) -> str | None:
-    for variable in key_variables(url, own):
-        if key := os.environ.get(variable):
-            return key
-    return None
+    return next(filter(None, map(os.environ.get, key_variables(url, own))), None)
 
 
 def api_path(path: str) -> str:

@@ -1,6 +1,7 @@
 """Optional dependencies are imported on use, and their absence names the extra to install."""
 
 import importlib
+from importlib import metadata
 from typing import Any
 
 from searchenv.core.errors import ConfigError
@@ -14,3 +15,11 @@ def require(module: str, *, extra: str) -> Any:
             f"this needs {module}, which did not import ({error}); "
             f"install searchenv's '{extra}' extra: pip install '.[{extra}]' in the checkout"
         ) from error
+
+
+def installed_version(package: str) -> str:
+    """Empty if it is not installed."""
+    try:
+        return metadata.version(package) or ""
+    except metadata.PackageNotFoundError:
+        return ""

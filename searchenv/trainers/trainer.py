@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import PackageNotFoundError, version
 from typing import NamedTuple
 
+from searchenv.core.extras import installed_version
 from searchenv.core.registry import names, register, resolve
 from searchenv.trainers.job import Job
 
@@ -47,16 +47,9 @@ def pins(name: str) -> list[Pin]:
     """Reads package metadata only. If the installed version is among those tested, it is the `tested` one."""
     found = []
     for package, tested in trainer_named(name).tested.items():
-        installed = _installed(package)
+        installed = installed_version(package).partition("+")[0] or None
         found.append(Pin(package, installed if installed and installed in tested else tested[0], installed))
     return found
-
-
-def _installed(package: str) -> str | None:
-    try:
-        return version(package).partition("+")[0]
-    except PackageNotFoundError:
-        return None
 
 
 register("trainer", "sft", "searchenv.trainers.sft:TRAINER")

@@ -149,7 +149,7 @@ def test_prime_rl_splits_its_gpus_and_tells_vllm_of_its_share(export):
     ("installed", "tested"), [("0.4.0", "0.4.0"), ("0.5.0", "0.5.0"), ("0.6.0", "0.4.0")]
 )
 def test_either_tested_skyrl_matches_its_pin(installed, tested, monkeypatch):
-    monkeypatch.setattr(trainers, "version", lambda package: installed)
+    monkeypatch.setattr(trainers, "installed_version", lambda package: installed)
     assert trainers.pins("skyrl") == [trainers.Pin("skyrl", tested, installed)]
 
 
