@@ -6,7 +6,6 @@ No trajectory is kept: memory grows by a few numbers a task. Failed episodes are
 from array import array
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -102,9 +101,9 @@ class Evaluation:
 
     def _add_ranking(self, system: str, task: Task, ranking: Sequence[str]) -> None:
         if task.gold:
-            measures = partial(metrics.ndcg, cutoff=10), metrics.recall, metrics.precision
-            for name, measure in zip(RANKING, measures, strict=True):
-                self.scores.add(task.id, {f"{system}/{name}": measure(ranking, task.gold)})
+            self.scores.add(task.id, {f"{system}/ndcg@10": metrics.ndcg(ranking, task.gold, 10)})
+            self.scores.add(task.id, {f"{system}/recall": metrics.recall(ranking, task.gold)})
+            self.scores.add(task.id, {f"{system}/precision": metrics.precision(ranking, task.gold)})
             self._on_ranking(system, task, ranking)
 
 

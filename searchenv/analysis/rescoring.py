@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from searchenv.core.concurrency import each
+from searchenv.core.concurrency import results_of
 from searchenv.core.config import EnvConfig
 from searchenv.core.errors import ConfigError, Failure, describe
 from searchenv.core.record import Outcome, Trajectory
@@ -47,16 +47,14 @@ async def rescore(run: Run, reward: Any) -> AsyncIterator[list[Trajectory]]:
     """The run's groups, with new rewards and parts. An episode whose reward fails becomes a failed one."""
     score, groups, watchdog = scorer(EnvConfig(reward=reward).reward or {}), run.groups(), Watchdog()
 
-    async def one(place: tuple[list[Trajectory], int]) -> None:
-        group, index = place
-        if group[index].outcome not in (Outcome.FAILED, Outcome.PAUSED):
-            group[index] = await _rescored(group[index], score)
-            watchdog.check(group[index])
+    async def one(trajectory: Trajectory) -> Trajectory:
+        if trajectory.outcome not in (Outcome.FAILED, Outcome.PAUSED):
+            trajectory = await _rescored(trajectory, score)
+            watchdog.check(trajectory)
+        return trajectory
 
     while batch := list(islice(groups, BATCH)):  # in batches, so that groups come out in the run's order
-        places = [(group, index) for group in batch for index in range(len(group))]
-        await each(places, one, limit=len(places))
-        for group in batch:
+        for group in await results_of(batch, lambda group: results_of(group, one)):
             yield group
 
 

@@ -30,11 +30,8 @@ class Guarded(Wrapper):
 
     async def fetch(self, ids: Sequence[str]) -> list[Document | None]:
         found = await self._gate.call(partial(self._ask, self.backend.fetch, ids))
-        if (
-            not isinstance(found, list | tuple)
-            or len(found) != len(ids)
-            or not all(map(_answers, found, ids))
-        ):
+        has_each = isinstance(found, list | tuple) and len(found) == len(ids)
+        if not (has_each and all(map(_answers, found, ids))):
             raise self._broken("fetch must return each id's Document or None, in order")
         return list(found)
 

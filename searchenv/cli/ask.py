@@ -90,6 +90,5 @@ def _show(found: Found) -> None:
 def _excerpt(document: searchenv.Document, region: searchenv.Region) -> tuple[str, str]:
     if region.unit == "chars":
         return f"#{region.start}:{region.end} ", document.text[region.start : region.end]
-    return f"{region.start + 1}-{region.end}: ", "\n".join(
-        document.text.split("\n")[region.start : region.end]
-    )
+    lines = document.text.split("\n")[region.start : region.end]
+    return f"{region.start + 1}-{region.end}: ", "\n".join(lines)

@@ -19,19 +19,16 @@ def command(
 ) -> None:
     """List a corpus's names with an NER model, for the disguise_entities setting."""
     store = LocalBackend(corpus).store
-    names = set(read_list(out)) if out.exists() else set()
+    listed = read_list(out) if out.exists() else []
+    names = set(listed)
     require("torch", extra="torch")
-    if (
-        out.exists()
-        and out.read_bytes().decode("utf-8-sig", "replace").split() != " ".join(read_list(out)).split()
-    ):
+    if out.exists() and out.read_bytes().decode("utf-8-sig", "replace").split() != " ".join(listed).split():
         raise UsageError(f"{out} is not UTF-8, so names cannot be added to it; choose another file")
     with progress_bars() as bars, open(out, "a", encoding="utf-8", buffering=1) as file:
         file.write("\n" if names else "")
         documents = bars.track(store, total=len(store), description="Documents")
-        for name in recognise(
-            (f"{document.title}\n{document.text}" for document in documents), model, device
-        ):
+        texts = (f"{document.title}\n{document.text}" for document in documents)
+        for name in recognise(texts, model, device):
             if name not in names:
                 names.add(name)
                 file.write(name + "\n")

@@ -85,11 +85,8 @@ class JsonClient:
                 wait = _seconds(response.headers.get("Retry-After"))
                 return Reply(response.status, await response.read(), wait)
         except (aiohttp.ClientError, OSError) as error:
-            cause = (
-                "no answer in time"
-                if isinstance(error, TimeoutError)
-                else quoted(describe(error), self._secrets)
-            )
+            is_late = isinstance(error, TimeoutError)
+            cause = "no answer in time" if is_late else quoted(describe(error), self._secrets)
             retryable = not isinstance(error, aiohttp.ClientConnectorCertificateError)
         raise self._error(f"{self.url}: {cause}", retryable=retryable)  # unchained: the cause holds headers
 

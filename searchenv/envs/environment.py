@@ -27,12 +27,10 @@ MAX_MIXTURE_TASKS = 20_000_000
 def as_its_corpus_says(config: EnvConfig) -> EnvConfig:
     """Where `env` is left at its default, a folder that names its own environment has its way."""
     if members := config.members():
-        envs = {name: as_its_corpus_says(member).env for name, (member, _) in members.items()}
-        named = {
-            name: config.mixture[name] | {"env": env}
-            for name, env in envs.items()
-            if env != members[name][0].env
-        }
+        named = {}
+        for name, (member, _) in members.items():
+            if (own := as_its_corpus_says(member).env) != member.env:
+                named[name] = config.mixture[name] | {"env": own}
         return EnvConfig.load(config, mixture=config.mixture | named) if named else config
     env = named_by(config.corpus).env if config.env == EnvConfig.model_fields["env"].default else None
     return EnvConfig.load(config, env=env) if env else config

@@ -42,11 +42,8 @@ def chat_of(config: EnvConfig) -> ChatFormat:
 def tasks_of(config: EnvConfig) -> dict[str, Task]:
     if not config.tasks and config.corpus is None:
         raise ConfigError("setting 'tasks' is missing: with no corpus, give a task file (tasks=, --tasks)")
-    path = (
-        Path(config.tasks).expanduser()
-        if config.tasks
-        else default_tasks(config.corpus or "", **config.backend)
-    )
+    given = Path(config.tasks).expanduser() if config.tasks else None
+    path = given or default_tasks(config.corpus or "", **config.backend)
     if path is None:
         raise ConfigError(
             f"corpus {config.corpus} has no tasks of its own; give a task file (tasks=, --tasks)"

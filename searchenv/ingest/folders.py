@@ -30,9 +30,8 @@ def walk(
         path = stack.pop()
         name = path.relative_to(root).as_posix()
         included = any(fnmatch(name, each) or fnmatch(path.name, each) for each in include)
-        if path != root and any(
-            fnmatch(name, each.rstrip("/")) or fnmatch(path.name, each) for each in exclude
-        ):
+        excluded = any(fnmatch(name, each.rstrip("/")) or fnmatch(path.name, each) for each in exclude)
+        if excluded and path != root:
             continue
         if path != root and path.name.startswith((".", "~$")):
             skip(path, HIDDEN)

@@ -45,9 +45,9 @@ class Resolver(ABC):
     def named(self, name: str) -> list[Document]:
         """The document with this id, or else those with this parent or title."""
 
-    @abstractmethod
     def _wholes_among(self, names: Sequence[str]) -> Iterable[str]:
         """At least those that are a parent or a title."""
+        return names
 
     def resolve(self, task: Task) -> Task:
         for region in task.regions:
@@ -139,10 +139,9 @@ class Labels(Resolver):
         filters, excluded = task.scope.as_filters(), set(task.scope.exclude)
 
         def is_seen(id: str) -> bool:
-            found = self.store.get(id)
-            return bool(
-                found and excluded.isdisjoint((id, origin(found))) and passes(found.metadata, filters)
-            )
+            if not (found := self.store.get(id)):
+                return False
+            return excluded.isdisjoint((id, origin(found))) and passes(found.metadata, filters)
 
         facts_are_met = all(any(map(is_seen, fact.documents)) for fact in task.gold)
         return not facts_are_met or not all(map(self._holds, task.regions))

@@ -104,12 +104,8 @@ def label_files(paths: Sequence[Path | Part], role: str, reading: Reading) -> li
             continue
         dataset = dataset_in(snapshot(part.path), reading)
         if dataset and dataset.has_questions:
-            own = (
-                dataset.qrels
-                if role == "qrels"
-                else getattr(dataset, role) or dataset.queries or dataset.tasks
-            )
-            inside = label_files(own, role, reading)
+            questions = getattr(dataset, role) or dataset.queries or dataset.tasks
+            inside = label_files(dataset.qrels if role == "qrels" else questions, role, reading)
         else:
             inside = _chosen(tables(part.path), reading)
         if not inside:

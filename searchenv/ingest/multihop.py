@@ -46,9 +46,8 @@ def multihop_task(row: Row) -> Task:
     id = as_id(row.get("_id", fields.get("id")), "_id" if "_id" in row else "id")
     gold = _gold(row, fields)
     metadata: Row = {name: as_json(fields[name]) for name in ("type", "level") if name in fields}
-    if (
-        str(fields.get("answerable")).lower() == "false"
-    ):  # MuSiQue-Full repeats each id with a hop's paragraph removed
+    # MuSiQue-Full repeats each id with a hop's paragraph removed.
+    if str(fields.get("answerable")).lower() == "false":
         id, gold, metadata = f"{id}/unanswerable", [], metadata | {"answerable": False}
     named_hops = re.match(r"(\d)hop\d?_", id)
     if hops := int(named_hops[1]) if named_hops else len(gold):

@@ -61,27 +61,24 @@ def judged_tasks(
                 tasks[id] = replace(task, id=id, gold=gold, split=name, metadata=metadata)
     if not tasks:
         raise DataError(f"{qrels_files[0].path}: no query has a document with a grade above 0")
-    return list(tasks.values()), len(asked.ids() - tasks.keys())
+    return list(tasks.values()), len(asked.by_id.keys() - tasks.keys())
 
 
 class _Queries:
     """Splits may each count their queries from 0, so a judgement looks in its own split first."""
 
     def __init__(self, files: Sequence[Part], reading: Reading) -> None:
-        self._by_id: dict[str, dict[str | None, tuple[str, Task]]] = {}
+        self.by_id: dict[str, dict[str | None, tuple[str, Task]]] = {}
         for part in files:
             split = _split(part.split or "") or split_in(part.path.name)
             for place, task in task_rows(part.path, reading):
                 if len(files) > 1 and not task.split and role_of(split):
                     task = replace(task, split=split)
-                same_id = self._by_id.setdefault(task.id, {})
+                same_id = self.by_id.setdefault(task.id, {})
                 unique_tasks([same_id.setdefault(task.split or split, (place, task)), (place, task)])
 
-    def ids(self) -> set[str]:
-        return set(self._by_id)
-
     def get(self, id: str, split: str | None) -> Task | None:
-        if not (found := self._by_id.get(id)):
+        if not (found := self.by_id.get(id)):
             return None
         if len(found) > 1:
             if own := meant_by(split or "", filter(None, found)):

@@ -40,8 +40,7 @@ def scoped(task: Task, row: Row, columns: Mapping[str, str]) -> Task:
         gold = {id for fact in task.gold for id in fact.documents}
         more = [id for id in _ids(row, filled["exclude"]) if id not in gold]
         scope = replace(scope, exclude=(*scope.exclude, *more))
-    regions = spelled(row[filled["regions"]]) if "regions" in filled else []
-    regions = records(regions) if isinstance(regions, list | dict) else [regions]
+    regions = records(spelled(row[filled["regions"]])) if "regions" in filled else []
     return replace(task, scope=scope, regions=tuple(map(_region, regions)))
 
 

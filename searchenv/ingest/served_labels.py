@@ -29,9 +29,6 @@ class _LookedUp(Resolver):
     def named(self, name: str) -> list[Document]:
         return self._by_id.get(name) or self._groups.get(name, [])
 
-    def _wholes_among(self, names: Sequence[str]) -> Iterable[str]:
-        return [name for name in names if name in self._groups]
-
 
 async def _look_up(backend: Any, tasks: Sequence[Task]) -> _LookedUp:
     groups = await backend.documents_named(list({name: None for task in tasks for name in _asked(task)}))

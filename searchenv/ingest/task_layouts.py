@@ -73,6 +73,5 @@ def _kilt_gold(evidence: list[dict[str, str]]) -> list[list[str]]:
 
 
 def _objects(value: Any) -> list[Row] | None:
-    value = spelled(value)
-    entries = records(value) if isinstance(value, list | dict) else None
-    return entries if entries is not None and all(isinstance(each, dict) for each in entries) else None
+    entries = records(spelled(value))
+    return entries if all(isinstance(each, dict) for each in entries) else None

@@ -42,11 +42,9 @@ async def judge(
     is_exact = exact_match(record) and answer_match(record)  # the first alone takes 35 for 3.5
     if is_exact or not answer or len(answer) > LONGEST_JUDGED:
         return is_exact
-    fields = (
-        {"max_tokens": max_tokens}
-        | (extra or {})
-        | ({} if temperature is None else {"temperature": temperature})
-    )
+    fields = {"max_tokens": max_tokens, **(extra or {})}
+    if temperature is not None:
+        fields["temperature"] = temperature
     complete = api.complete if "temperature" in fields else api.complete_greedily
 
     async def ask(candidate: str) -> Any:

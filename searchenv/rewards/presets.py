@@ -27,9 +27,8 @@ def default(
 def scaled(record: Record, quality: float, soft: float | None, hard: float | None) -> dict[str, float]:
     """The credit for a valid report, plus `quality` less at most 20% for format and 30% for length."""
     valid, format, length = parts.valid_report(record), parts.format(record), parts.length(record, soft, hard)
-    reward = REPORT_CREDIT * valid + (1 - REPORT_CREDIT) * quality * (0.8 + 0.2 * format) * (
-        0.7 + 0.3 * length
-    )
+    earned = (1 - REPORT_CREDIT) * quality * (0.8 + 0.2 * format) * (0.7 + 0.3 * length)
+    reward = REPORT_CREDIT * valid + earned
     return {"valid_report": valid, "format": format, "length": length, "reward": reward}
 
 

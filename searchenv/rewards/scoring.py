@@ -45,12 +45,9 @@ def scorer(reward: Mapping[str, Mapping[str, Any]]) -> Scorer:
 
 def measure(record: Record) -> dict[str, float]:
     """What an episode reports, whatever its reward. With no gold, no ranking is good or bad."""
+    ranking = _measure_ranking(record) if record.task.gold else {}
     ranges = regions.measure_regions(record) if record.task.regions else {}
-    return (_measure_ranking(record) if record.task.gold else {}) | {
-        **ranges,
-        "reported_documents": float(len(record.ranking)),
-        **measure_turns(record),
-    }
+    return ranking | ranges | {"reported_documents": float(len(record.ranking))} | measure_turns(record)
 
 
 def _measure_ranking(record: Record) -> dict[str, float]:

@@ -26,9 +26,8 @@ def widen(tasks: Iterable[Task], width: int, *, seed: int = 0) -> list[Task]:
     alike = defaultdict(list)
     for task in tasks:
         if task.gold:
-            alike[task.split, repr(task.scope), frozenset(region.unit for region in task.regions)].append(
-                task
-            )
+            units = frozenset(region.unit for region in task.regions)
+            alike[task.split, repr(task.scope), units].append(task)
     wide: list[Task] = []
     for own in alike.values():
         random.Random(seed).shuffle(own)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 
 from searchenv.analysis.audit.leaks import wording
 from searchenv.core.config import EnvConfig
@@ -49,12 +49,9 @@ def choose_splits(env: Environment, seed: int, size: int | None = None) -> Split
     if sum(counts) > MAX_MIXTURE_TASKS:
         raise ConfigError("setting 'mixture': a member has too small a weight for its number of tasks")
     named = {source.name: part for source, part in zip(env.sources, parts, strict=True)}
+    repeated = (islice(cycle(part.train), count) for part, count in zip(parts, counts, strict=True))
     return Splits(
-        [
-            task
-            for part, count in zip(parts, counts, strict=True)
-            for task in islice(cycle(part.train), count)
-        ],
+        list(chain.from_iterable(repeated)),
         [task for part in parts for task in part.validation],
         held,
         "; ".join(f"{name}: {part.train_note}" for name, part in named.items()),

@@ -17,9 +17,8 @@ class Corpus:
         self._twins: dict[str, tuple[str, ...]] = {}
 
     async def documents(self, ids: Sequence[str]) -> dict[str, Document]:
-        return (
-            {document.id: document for document in await self.backend.fetch(ids) if document} if ids else {}
-        )
+        found = await self.backend.fetch(ids) if ids else []
+        return {document.id: document for document in found if document}
 
     async def twins(self, document: Document) -> tuple[str, ...]:
         """The documents with this one's title and text, itself too, that a search for its words shows."""
@@ -66,14 +65,12 @@ def _duplicates(task: Task, present: Mapping[str, Document]) -> Iterator[Finding
 
 def _shortcuts(task: Task, present: Mapping[str, Document], found: list[list[Document]]) -> Iterator[Finding]:
     if any(covers(hits, task.gold) for hits in found):
-        yield Finding(
-            task.id, "one_search", f"the pasted question shows all its gold in the top {PASTED_DEPTH}"
-        )
+        detail = f"the pasted question shows all its gold in the top {PASTED_DEPTH}"
+        yield Finding(task.id, "one_search", detail)
     last = _last_hop(task, present)
     if first := next((hits[0].id for hits in found if hits and hits[0].id in last), None):
-        yield Finding(
-            task.id, "skipped_hop", "the pasted question ranks the last hop's document first", (first,)
-        )
+        detail = "the pasted question ranks the last hop's document first"
+        yield Finding(task.id, "skipped_hop", detail, (first,))
 
 
 def _last_hop(task: Task, present: Mapping[str, Document]) -> set[str]:

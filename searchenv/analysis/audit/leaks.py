@@ -39,9 +39,8 @@ def check_leaks(tasks: Iterable[Task], dropped: Container[str] = ()) -> Iterator
             yield Finding(task.id, "duplicate_question", f"asks the same as {first.id}")
         if shared := [id for id in ids if by_document.setdefault(id, task).split != task.split]:
             other = by_document[shared[0]]
-            yield Finding(
-                task.id, "shared_gold", f"also gold for {other.id} in split {other.split}", tuple(shared)
-            )
+            detail = f"also gold for {other.id} in split {other.split}"
+            yield Finding(task.id, "shared_gold", detail, tuple(shared))
         if len(peers) < COMPARED:
             peers.append(task)
 

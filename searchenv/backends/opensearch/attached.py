@@ -57,10 +57,8 @@ class Attached(AttachedLayout):
         super().__init__(mapping, searchable if mapping.text in searchable else [])
         if self.vector and self.embedder:
             use = f"this embedder's vectors of {self.embedder['dimensions']} dimensions"
-            if (
-                self._require(self.vector, {"knn_vector"}, use).get("dimension")
-                != self.embedder["dimensions"]
-            ):
+            size = self._require(self.vector, {"knn_vector"}, use).get("dimension")
+            if size != self.embedder["dimensions"]:
                 raise ConfigError(f"field {self.vector!r} has another size than {use}")
         self._id = OWN_ID if mapping.id == "id" and "id" not in self._fields else mapping.id
         self._id_column = OWN_ID if self._id == OWN_ID else self._exact(self._id, _IDS, "an id")

@@ -72,6 +72,10 @@ class _OverIndex(ServiceBackend):
     async def _select(self, where: list[Clause], limit: int, whole: bool) -> list[Row]:
         return await self._searches.hits(self._search({"bool": {"filter": where}}, limit, whole))
 
+    async def _ask(self, query: Clause, by_words: bool, limit: int, whole: bool, **more: Any) -> list[Found]:
+        rows = await self._searches.hits(self._search(query, limit, whole) | more, weighs_terms=by_words)
+        return self._in_order(rows, lambda row: float(row["_score"]), whole)
+
     def _search(self, query: Clause, limit: int, whole: bool) -> dict[str, Any]:
         return {"query": query, "size": limit, **(self._layout.whole if whole else self._layout.keys_alone)}
 
@@ -119,8 +123,7 @@ class PushedIndex(_OverIndex):
         return self._in_order(rows, lambda row: 1.0, True)
 
     async def _top(self, query: Clause, limit: int, whole: bool, *, by_words: bool) -> list[Found]:
-        search = self._search(query, limit, whole) | {"sort": ["_score", pushed.RANK]}
-        return self._in_order(await self._searches.hits(search, weighs_terms=by_words), _score, whole)
+        return await self._ask(query, by_words, limit, whole, sort=["_score", pushed.RANK])
 
 
 class AttachedIndex(_OverIndex):
@@ -144,11 +147,3 @@ class AttachedIndex(_OverIndex):
             return await self._ask(query, False, limit, whole)
 
         return await with_ties_settled(ask, limit, whole)
-
-    async def _ask(self, query: Clause, by_words: bool, limit: int, whole: bool) -> list[Found]:
-        rows = await self._searches.hits(self._search(query, limit, whole), weighs_terms=by_words)
-        return self._in_order(rows, _score, whole)
-
-
-def _score(row: Row) -> float:
-    return float(row["_score"])

@@ -192,11 +192,10 @@ async def _publish(cluster: Cluster, admin: Admin, named: dict[str, Any], replac
     name = cluster.address.index
     actions: list[dict[str, Any]] = [{"add": {"index": admin.index, "alias": name}}]
     for index in named.keys() - {admin.index}:
-        actions.append(
-            {"remove_index": {"index": name}}
-            if index == name
-            else {"remove": {"index": index, "alias": name}}
-        )
+        if index == name:
+            actions.append({"remove_index": {"index": name}})
+        else:
+            actions.append({"remove": {"index": index, "alias": name}})
     await admin.change_aliases(actions)
     versions = await cluster.indexes(f"{name}-searchenv-*", DEADLINE, TIMEOUT) if replace else {}
     for index, described in versions.items():

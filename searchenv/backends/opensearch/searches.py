@@ -42,9 +42,8 @@ class Searches:
 
     async def hits(self, body: dict[str, Any], *, weighs_terms: bool = False) -> list[Row]:
         """With `weighs_terms`, every shard scores by the whole index's statistics, and not by its own."""
-        search = (self._global if weighs_terms else self._plain) + json_line(
-            body | {"track_total_hits": False}
-        )
+        header = self._global if weighs_terms else self._plain
+        search = header + json_line(body | {"track_total_hits": False})
         return await self._gate.call(partial(self._attempt, search))
 
     def usage(self) -> dict[str, int]:

@@ -98,8 +98,7 @@ class Server:
         """Gives a function that takes over an accepted connection, and answers it until the block ends."""
         connections = Connections()
         app = web.Application(client_max_size=wire.MAX_BODY_BYTES)
-        app.middlewares.append(connections.watch)
-        app.middlewares.append(self._guard)
+        app.middlewares.extend([connections.watch, self._guard])
         app.router.add_get("/health", self._health)
         app.router.add_get(f"{wire.PREFIX}/corpus", self._corpus)
         app.router.add_get(f"{wire.PREFIX}/tasks", self._task_file)
@@ -160,13 +159,11 @@ class Server:
         return _json({"documents": [wire.document_to_json(document) for document in documents]})
 
     async def _named(self, request: web.Request) -> web.Response:
-        names = (await _read(request, _Names)).names
-        found = (
-            await self._backend.documents_named(names) if hasattr(self._backend, "documents_named") else {}
-        )
-        return _json(
-            {"named": {name: list(map(wire.document_to_json, each)) for name, each in found.items()}}
-        )
+        names, named = (await _read(request, _Names)).names, {}
+        if hasattr(self._backend, "documents_named"):
+            for name, documents in (await self._backend.documents_named(names)).items():
+                named[name] = list(map(wire.document_to_json, documents))
+        return _json({"named": named})
 
     async def _check_filters(self, request: web.Request) -> web.Response:
         fields = (await _read(request, _Fields)).fields

@@ -157,21 +157,16 @@ class ServiceBackend(ABC):
             return sorted(found.values(), key=lambda one: (-one.score, layout.tie(one.key)))
 
     def _document(self, row: Any) -> Document:
-        try:
+        with self._reading():
             return self._layout.document(row)
-        except (LookupError, TypeError, ValueError) as error:
-            raise self._unreadable(error) from error
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise self._unreadable(error) from error
-
-    def _unreadable(self, error: Exception) -> BackendError:
-        message = f"{self.address} returned a row that we cannot read: {describe(error)}"
-        return BackendError(message, retryable=False)
+            message = f"{self.address} returned a row that we cannot read: {describe(error)}"
+            raise BackendError(message, retryable=False) from error
 
 
 async def with_ties_settled(

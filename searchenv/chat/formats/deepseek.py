@@ -19,11 +19,8 @@ def _in_tokens(
     read: Callable[[str], ToolCall], spell: Callable[[ToolCall], str], between: str, steady: bool, parser: str
 ) -> CallFormat:
     def write(calls: Sequence[ToolCall]) -> str:
-        return (
-            _CALLS + between.join(_CALL + spell(call) + _END_CALL for call in calls) + _END_CALLS
-            if calls
-            else ""
-        )
+        each = (_CALL + spell(call) + _END_CALL for call in calls)
+        return _CALLS + between.join(each) + _END_CALLS if calls else ""
 
     parse = blocks(_CALLS, _END_CALLS, section(_CALL, _END_CALL, read))
     return CallFormat(parse, write, (_CALLS, _SEPARATOR), steady=steady, vllm_parser=parser)

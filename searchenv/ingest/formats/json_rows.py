@@ -59,9 +59,8 @@ def _held(whole: Row) -> list[Any]:
 def _is_grid(names: Any, rows: Any) -> bool:
     if not (isinstance(names, list) and isinstance(rows, list)):
         return False
-    return all(isinstance(name, str) for name in names) and all(
-        isinstance(row, list) and len(row) == len(names) for row in rows
-    )
+    is_even = all(isinstance(row, list) and len(row) == len(names) for row in rows)
+    return is_even and all(isinstance(name, str) for name in names)
 
 
 def _is_rows(value: Any) -> bool:

@@ -55,17 +55,16 @@ def listed(row: Row, column: str) -> list[Any]:
     value = whole(row[column], column)
     if isinstance(row, Cells) and isinstance(value, str):
         value = value[1:-1] if re.fullmatch(r"\[[^\[\]]*\]", value) else value
-        separator = next(
-            (each for each in ";|\n" if each in value), ";" if value.startswith("title:") else ","
-        )
+        usual = ";" if value.startswith("title:") else ","
+        separator = next((each for each in ";|\n" if each in value), usual)
         return [id for id in value.split(separator) if id.strip()]
-    return records(value) if isinstance(value, list | dict) else [value]
+    return records(value)
 
 
-def records(value: list[Any] | Row) -> list[Any]:
-    """A list of objects, which Hugging Face stores as an object of lists."""
-    if isinstance(value, list):
-        return value
+def records(value: Any) -> list[Any]:
+    """A list of objects, which Hugging Face stores as an object of lists. A lone value is a list of one."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else [value]
     lengths = {len(each) if isinstance(each, list) else None for each in value.values()}
     if len(lengths) != 1 or None in lengths or "any" in value:
         return [value]
@@ -81,9 +80,9 @@ def _printed(text: str) -> Any:
         at, kind = token.end(), token.lastgroup
         if kind != "dtype":
             word = "(" if kind == "open" and "(" in token[0] else token[0].rstrip()
-            source += [","] * (after_value and kind in ("value", "open")) + [
-                "None" if word == "nan" else word
-            ]
+            if after_value and kind in ("value", "open"):
+                source.append(",")
+            source.append("None" if word == "nan" else word)
             after_value = kind in ("value", "close")
     with warnings.catch_warnings(action="ignore"):  # of unknown escapes
         value = ast.literal_eval("".join(source))

@@ -66,9 +66,8 @@ def _read(message: EmailMessage) -> tuple[str, str, dict[str, Any]]:
 def _header(message: EmailMessage, name: str) -> str:
     raw = next((value for key, value in message.raw_items() if key.lower() == name), "")
     # As free text: the parser of addresses raises on some that real mail has.
-    return " ".join(
-        str(email.policy.default.header_factory("subject", " ".join(_mended(raw).split()))).split()
-    )
+    header = email.policy.default.header_factory("subject", " ".join(_mended(raw).split()))
+    return " ".join(str(header).split())
 
 
 def _body(part: Any) -> str:
@@ -77,9 +76,8 @@ def _body(part: Any) -> str:
     if part.is_multipart() and subtype == "rfc822":
         inner = part.get_payload(0)
         if part.get("content-transfer-encoding", "").lower() == "base64":  # which the parser leaves encoded
-            subject, text, _ = read_message(
-                b64decode(str(inner.get_payload()).encode("ascii", "ignore") + b"==")
-            )
+            encoded = str(inner.get_payload()).encode("ascii", "ignore")
+            subject, text, _ = read_message(b64decode(encoded + b"=="))
         else:
             subject, text, _ = _read(inner)
         return f"Subject: {subject}\n{text}" if subject else text
@@ -103,9 +101,8 @@ def _mended(header: str) -> str:
 
 def _decoded(data: bytes, declared: str) -> str:
     """Mail often misstates its encoding, and what it calls Latin-1 is Windows-1252."""
-    for encoding in (
-        ("utf-8",) if declared == "iso-8859-1" or not is_encoding(declared) else (declared, "utf-8")
-    ):
+    is_trusted = declared != "iso-8859-1" and is_encoding(declared)
+    for encoding in (declared, "utf-8") if is_trusted else ("utf-8",):
         with suppress(UnicodeError):
             return data.decode(encoding)
     return data.decode("cp1252", "replace")

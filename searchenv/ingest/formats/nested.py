@@ -15,12 +15,12 @@ def steps_of(path: str) -> list[str]:
 
 def field_of(row: Row, name: str) -> Any:
     """The field of this name, however it is spelled. None if there is none."""
-    return row.get(_key(row, name))
+    return row.get(key_in(row, name))
 
 
 def lifted(row: Row, paths: Collection[str]) -> Row:
     """The row with what each path reaches moved into a column of its own, named by the path."""
-    reached = {path: _reached(row, steps_of(path)) for path in paths if _key(row, path) not in row}
+    reached = {path: _reached(row, steps_of(path)) for path in paths if key_in(row, path) not in row}
     reached = {path: value for path, value in reached.items() if value is not None}
     rest = row
     for path in reached:
@@ -44,7 +44,7 @@ def unflattened(row: Row, roots: Collection[str], kept: Collection[str] = ()) ->
     return nested
 
 
-def _key(row: Row, name: str) -> str:
+def key_in(row: Row, name: str) -> str:
     """The row's own spelling of a name."""
     return name if name in row else next((key for key in row if plain_name(key) == plain_name(name)), name)
 
@@ -68,11 +68,9 @@ def _without(value: Any, steps: Sequence[str]) -> Any:
     value = spelled(value)
     if isinstance(value, list) and not steps[0].isdecimal():
         return [rest for each in value if (rest := _without(each, steps)) != {}]
-    if not isinstance(value, dict) or (key := _key(value, steps[0])) not in value:
+    if not isinstance(value, dict) or (key := key_in(value, steps[0])) not in value:
         return value
     rest = _without(value[key], steps[1:]) if steps[1:] else {}
-    return (
-        {name: each for name, each in value.items() if name != key}
-        if rest in ({}, [])
-        else value | {key: rest}
-    )
+    if rest in ({}, []):
+        return {name: each for name, each in value.items() if name != key}
+    return value | {key: rest}

@@ -11,7 +11,7 @@ import yaml
 
 from searchenv.core.errors import DataError
 from searchenv.core.extras import require
-from searchenv.core.text import plain_name
+from searchenv.ingest.formats.nested import key_in
 from searchenv.ingest.formats.streams import MAX_CHARS, open_bytes, read_text, too_long, unix_lines
 
 MAX_PDF_BYTES = 256_000_000
@@ -33,9 +33,7 @@ def read_plain(path: Path, encoding: str | None, *, markdown: bool) -> tuple[str
                 text, metadata = text[front.end() :], {k: v for k, v in fields.items() if _is_flat(v)}
     start = _FENCE.split(text[:TITLE_WITHIN])[0]
     heading = (markdown and _HASH_TITLE.search(start)) or _UNDERLINED_TITLE.search(start)
-    named = (
-        "title" if "title" in metadata else next((k for k in metadata if plain_name(k) == "title"), "title")
-    )
+    named = key_in(metadata, "title")
     return str(metadata.pop(named, "") or (heading[1] if heading else "")), text, metadata
 
 
@@ -82,6 +80,4 @@ def _mended(mark: re.Match[str]) -> str:
 
 
 def _is_flat(value: Any) -> bool:
-    return isinstance(value, str) or (
-        isinstance(value, list) and all(isinstance(each, str) for each in value)
-    )
+    return all(isinstance(each, str) for each in (value if isinstance(value, list) else [value]))

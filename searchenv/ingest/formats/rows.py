@@ -52,11 +52,10 @@ class Reading:
 
     def is_subset(self, *names: str | None) -> bool:
         """Whether one of a part's names is the subset asked for."""
-        if found := bool(self.subset) and plain_name(self.subset or "") in map(
-            plain_name, filter(None, names)
-        ):
-            self._seen.add(("", "subset"))
-        return found
+        if not self.subset or plain_name(self.subset) not in map(plain_name, filter(None, names)):
+            return False
+        self._seen.add(("", "subset"))
+        return True
 
     def noting_columns(self, rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
         for place, row in rows:

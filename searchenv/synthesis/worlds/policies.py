@@ -83,9 +83,8 @@ class _Trail:
                 self.turns_spent.clear()  # those turns were its parent's
             for passage in passages(message["content"]) if message["role"] == "tool" else ():
                 self.seen.append(passage)
-                for near_misses, relation in product(
-                    (True, False) if misreads(passage) else (False,), relations
-                ):
+                readings = (True, False) if misreads(passage) else (False,)
+                for near_misses, relation in product(readings, relations):
                     for statement in stated(passage, relation, near_misses=near_misses):
                         self.known.add(statement)
 
@@ -95,10 +94,8 @@ class _Trail:
 
     def findings(self) -> tuple[list[str], str]:
         ids = [fact.documents[0] for path in self.paths for fact in self.known.follow(path)[0]]
-        solutions = map(self.known.solve, self.plans)
-        return list(dict.fromkeys(ids)), "; ".join(
-            solution.answer if solution else "" for solution in solutions
-        )
+        answers = (solution.answer if solution else "" for solution in map(self.known.solve, self.plans))
+        return list(dict.fromkeys(ids)), "; ".join(answers)
 
     def next_calls(self) -> list[ToolCall]:
         hops = [] if self.episode.is_last_turn else self.open_hops()

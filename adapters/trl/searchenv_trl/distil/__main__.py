@@ -38,11 +38,8 @@ def build(arguments: Sequence[str]) -> Distiller:
     ours, args, model = parser.parse_args_and_config(list(arguments))
     batches = Batches(ours.searchenv_config, args.seed, ours.searchenv_run, ours.searchenv_max_failures)
     env = batches.worker.env
-    if (
-        not (teachers := env.config.teachers())
-        or env.config.teacher_weight
-        or args.teacher_model_name_or_path
-    ):
+    teachers = env.config.teachers()
+    if not teachers or env.config.teacher_weight or args.teacher_model_name_or_path:
         raise ConfigError(
             "set 'teacher' in searchenv.yaml, and no teacher_weight or teacher_model_name_or_path"
         )
