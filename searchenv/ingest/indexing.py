@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -123,11 +123,11 @@ def reading(inputs: Inputs, options: Options, build: Build, root: Path | None = 
     documents, labels = list[Path](), inputs
     for path in inputs.documents:
         recipe = find_recipe(path)
-        own_labels = not (labels.tasks or labels.queries)
+        own_labels = not labels.has_questions
         fetched = fetch(recipe, scratch, build.progress, labels=own_labels) if recipe else Inputs([path])
         documents += fetched.documents
         labels = fetched if own_labels else labels
-    sources = Sources(replace(labels, documents=documents), options, scratch, root)
+    sources = Sources(labels._replace(documents=documents), options, scratch, root)
     with closing(sources.distinct):
         yield sources
     shutil.rmtree(scratch)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from searchenv.backends.local.manifest import is_corpus
 from searchenv.core.errors import DataError
@@ -27,6 +27,8 @@ from searchenv.ingest.formats.hub import (
 from searchenv.ingest.formats.kinds import plain_path
 from searchenv.ingest.formats.rows import Reading, read_rows
 
+File = TypeVar("File", Path, Part)
+
 _ROLES = {
     **dict.fromkeys(("corpus", "documents", "collection"), "documents"),
     **{name: name for name in ("tasks", "queries", "qrels")},
@@ -35,19 +37,17 @@ _DECLARED_ROLES = _ROLES | {"examples": "tasks", "questions": "tasks", "query": 
 _TABLES = ".json .jsonl .ndjson .csv .tsv .parquet .arrow .db .sqlite"
 
 
-class Dataset(NamedTuple):
-    documents: list[Part]
-    tasks: list[Part]
-    queries: list[Part]
-    qrels: list[Part]
+class Dataset(NamedTuple, Generic[File]):
+    """The files to read, by what they hold: paths that the user gave, or parts found in a folder."""
+
+    documents: Sequence[File] = ()
+    tasks: Sequence[File] = ()
+    queries: Sequence[File] = ()
+    qrels: Sequence[File] = ()
 
     @property
     def has_questions(self) -> bool:
         return bool(self.tasks or self.queries)
-
-    @property
-    def paths(self) -> list[Path]:
-        return [part.path for parts in self for part in parts]
 
 
 class _Named(NamedTuple):
@@ -56,7 +56,7 @@ class _Named(NamedTuple):
     group: str  # the rest of its name: `en` for `en-corpus`
 
 
-def dataset_in(folder: Path, reading: Reading) -> Dataset | None:
+def dataset_in(folder: Path, reading: Reading) -> Dataset[Part] | None:
     """None for an ordinary folder. Where a card names no questions, all that it lists is documents."""
     listed = declared(folder)
     named = list(_named(folder, listed, reading))
@@ -64,7 +64,7 @@ def dataset_in(folder: Path, reading: Reading) -> Dataset | None:
     if group is None:
         labels = {each.part.path for each in named if each.role != "documents"}
         rest = [part for part in listed if part.path not in labels] or listed
-        return Dataset(_chosen(rest, reading), [], [], []) if listed else None
+        return Dataset(_chosen(rest, reading)) if listed else None
     groups = {group}
     if not group:  # `qrels.dev.small.tsv` and its queries, where no corpus is called `small`
         groups |= {each.group for each in named if each.role == "qrels"}

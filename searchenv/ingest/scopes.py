@@ -48,9 +48,9 @@ def _holds(role: str, value: Any) -> bool:
     if role == "exclude" or is_blank(value):
         return True
     text = value if isinstance(value, str) else json.dumps(value, default=str)
-    return (
-        text.lstrip().startswith("{") if role == "scope" else text == "[]" or bool(_OF_A_REGION.search(text))
-    )
+    if role == "scope":
+        return text.lstrip().startswith("{")
+    return text == "[]" or bool(_OF_A_REGION.search(text))
 
 
 def _scope(row: Row, column: str) -> Scope:

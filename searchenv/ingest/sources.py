@@ -30,17 +30,9 @@ from searchenv.ingest.formats.values import composed
 from searchenv.ingest.layouts import Dataset, dataset_in, is_published, label_files
 from searchenv.ingest.multihop import is_multihop, paragraphs
 from searchenv.ingest.task_rows import row_task
-from searchenv.ingest.tasks import Files, tasks_in, with_splits
+from searchenv.ingest.tasks import tasks_in, with_splits
 
-
-@dataclass(frozen=True)
-class Inputs:
-    """The files to read, by what they hold."""
-
-    documents: Sequence[Path] = ()
-    tasks: Sequence[Path] = ()
-    queries: Sequence[Path] = ()
-    qrels: Sequence[Path] = ()
+Inputs = Dataset[Path]
 
 
 @dataclass(frozen=True)
@@ -76,7 +68,7 @@ class Sources:
         self._found: dict[Part, list[tuple[str, Task]]] = {}
         self._tables: list[Path] = []
         # First, so that a bad task file costs no indexing.
-        self._chosen = self._read_tasks(inputs.tasks, inputs.queries, inputs.qrels)
+        self._chosen = self._read_tasks(inputs)
         self.distinct = Distinct(scratch)
 
     def documents(self) -> Iterator[Document]:
@@ -108,10 +100,10 @@ class Sources:
         root = self.root and os.path.relpath(self.root, out)
         return {"chunk_size": self._options.chunk_size, "source_root": root}
 
-    def _read_tasks(self, tasks: Files, queries: Files, qrels: Files) -> list[Task]:
-        found, unlabelled = tasks_in(tasks, queries, qrels, self._options)
+    def _read_tasks(self, files: Dataset[Any]) -> list[Task]:
+        found, unlabelled = tasks_in(files, self._options)
         self.unlabelled += unlabelled
-        if (given := tasks or queries) and not found:
+        if (given := files.tasks or files.queries) and not found:
             raise DataError(f"{getattr(given[0], 'path', given[0])} holds no tasks")
         return found
 
@@ -138,16 +130,16 @@ class Sources:
         else:
             yield from self._walked(folder, root, dataset.documents if dataset else [])
 
-    def _dataset(self, folder: Path, dataset: Dataset, root: Path) -> Iterator[Found]:
+    def _dataset(self, folder: Path, dataset: Dataset[Part], root: Path) -> Iterator[Found]:
         if not self._chosen:
-            tasks = self._read_tasks(dataset.tasks, dataset.queries, dataset.qrels)
+            tasks = self._read_tasks(dataset)
             self._found[Part(folder)] = [(str(folder), task) for task in tasks]
         if not dataset.documents:  # they go by some other name
             labels = label_files([*dataset.tasks, *dataset.queries, *dataset.qrels], "tasks", self._options)
             self._not_documents |= {os.path.realpath(part.path) for part in labels}
             yield from self._walked(folder, root, declared(folder))
             return
-        used = {path.relative_to(folder).parts[0] for path in dataset.paths}
+        used = {part.path.relative_to(folder).parts[0] for parts in dataset for part in parts}
         for path in sorted(folder.iterdir()):
             if path.name not in used and not is_saved_dataset(folder):
                 self._skip(path, OTHER)

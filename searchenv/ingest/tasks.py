@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from searchenv.backends.labels import TABLE
 from searchenv.backends.protocol import Backend
@@ -16,12 +17,10 @@ from searchenv.ingest import log
 from searchenv.ingest.formats.hub import Part, snapshot, warn_of_missing_shards
 from searchenv.ingest.formats.rows import Reading
 from searchenv.ingest.labels import Labels, preferred
-from searchenv.ingest.layouts import dataset_in, label_files
+from searchenv.ingest.layouts import Dataset, dataset_in, label_files
 from searchenv.ingest.qrels import judged_tasks
 from searchenv.ingest.served_labels import resolved_by
 from searchenv.ingest.task_rows import task_rows, unique_tasks
-
-Files = Sequence[Path | Part]
 
 
 def read_tasks(path: str | Path) -> list[Task]:
@@ -31,7 +30,7 @@ def read_tasks(path: str | Path) -> list[Task]:
 
 def load_tasks(path: str | Path, corpus: str | Path | Backend | None) -> list[Task]:
     """The tasks of a file, with labels on a parent or a title resolved against a folder or a back end."""
-    tasks, _ = tasks_in([Path(path).expanduser()], (), (), Reading())
+    tasks, _ = tasks_in(Dataset(tasks=[Path(path).expanduser()]), Reading())
     if hasattr(corpus, "documents_named"):
         return list(resolved_by(corpus, tasks))
     if isinstance(corpus, str | PathLike) and ((folder := Path(corpus).expanduser()) / TABLE).is_file():
@@ -46,15 +45,15 @@ def write_tasks(tasks: Iterable[Task], path: str | Path) -> None:
         file.writelines(json.dumps(task.to_json()).encode() + b"\n" for task in tasks)
 
 
-def tasks_in(tasks: Files, queries: Files, qrels: Files, reading: Reading) -> tuple[list[Task], int]:
+def tasks_in(inputs: Dataset[Any], reading: Reading) -> tuple[list[Task], int]:
     """The tasks that files and folders hold, and how many queries were left out for having no gold."""
-    if queries and qrels:
-        return judged_tasks(queries, qrels, reading)
-    given = tasks or queries
+    if inputs.queries and inputs.qrels:
+        return judged_tasks(inputs.queries, inputs.qrels, reading)
+    given = inputs.tasks or inputs.queries
     if len(given) == 1 and isinstance(folder := given[0], Path) and folder.is_dir():
         dataset = dataset_in(snapshot(folder), reading)
         if dataset and dataset.has_questions:
-            return tasks_in(dataset.tasks, dataset.queries, dataset.qrels, reading)
+            return tasks_in(dataset, reading)
     files = label_files(given, "tasks", reading)
     warn_of_missing_shards(part.path for part in files)
     rows = {part: list(task_rows(part.path, reading)) for part in files}

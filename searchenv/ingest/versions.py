@@ -80,7 +80,7 @@ def update(
             documents = chain(read.documents(), () if sync else _kept(old.store, read))
             new = build.store_documents(each for each in documents if not _is_named(each, gone))
             asked = {task.id: task for task in read.tasks()}
-        if not inputs.tasks and not inputs.queries and (corpus / TASKS).is_file():
+        if not inputs.has_questions and (corpus / TASKS).is_file():
             asked = {task.id: task for task in old.as_given(read_tasks(corpus / TASKS))} | asked
         stored = build.store_tasks(asked.values())
         reused = build.index(corpus, previous=manifest["fingerprint"], **read.remembered(out))

@@ -92,9 +92,8 @@ class _Intercepted:
 
 
 def _for_chat_api(message: dict[str, Any]) -> dict[str, Any]:
-    return (
-        message | {"role": "user"} if message["role"] == "tool" and "tool_call_id" not in message else message
-    )
+    answers_no_call = message["role"] == "tool" and "tool_call_id" not in message
+    return message | {"role": "user"} if answers_no_call else message
 
 
 def _policy_version(ctx: vf.ModelContext, worker: Worker) -> int | None:

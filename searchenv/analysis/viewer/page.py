@@ -158,6 +158,5 @@ def _html(data: dict[str, Any]) -> str:
         return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
     policy = f"default-src 'none'; img-src data:; style-src {allowed(style)}; script-src {allowed(script)}"
-    return (
-        (HERE / "page.html").read_text("utf-8").format(policy=policy, style=style, data=text, script=script)
-    )
+    page = (HERE / "page.html").read_text("utf-8")
+    return page.format(policy=policy, style=style, data=text, script=script)

@@ -19,6 +19,7 @@ from searchenv.core.record import Trajectory
 from searchenv.core.text import folded_words
 from searchenv.envs.environment import Environment
 from searchenv.envs.tokens import TokenEpisode
+from searchenv.rewards.metrics import Gold, recall
 from searchenv.rollout.loop import Policy
 from searchenv.rollout.result import Rollout, TrainingSample, group_samples
 from searchenv.rollout.runner import Runner, Watchdog
@@ -212,13 +213,10 @@ def seed_task(document: Document) -> Task:
     return Task(f"seed-{document.id}", text, metadata={"seed": document.id})
 
 
-def _exactly(targets: Sequence[str], gold: Sequence[Fact]) -> bool:
+def _exactly(targets: Sequence[str], gold: Gold) -> bool:
     """Whether the targets meet every fact, and would not without any one of them."""
-
-    def meet(ids: set[str]) -> bool:
-        return all(not ids.isdisjoint(fact.documents) for fact in gold)
-
-    return meet(set(targets)) and not any(meet(set(targets) - {id}) for id in targets)
+    spare = (recall([other for other in targets if other != id], gold) == 1 for id in targets)
+    return recall(targets, gold) == 1 and not any(spare)
 
 
 def _share_among_repeats(accepted: list[Proposal]) -> list[Task]:

@@ -64,9 +64,8 @@ async def attempt(brief: Brief, model: Model, backend: Backend, reserved: Collec
 async def _attempt(brief: Brief, model: Model, backend: Backend, reserved: Collection[str]) -> Task:
     _require(len(brief.documents) > 1, "nothing_linked")
     draft = await model.ask(WRITE, material(brief), Draft, brief.seed)
-    question, answer = (
-        well_formed(" ".join((text or "").split())) for text in (draft.question, draft.answer)
-    )
+    question = well_formed(" ".join((draft.question or "").split()))
+    answer = well_formed(" ".join((draft.answer or "").split()))
     _require(plain(question) and plain(answer), "declined")
     targets, quotes = _targets(draft.evidence or (), brief.documents)
     _require(not _POINTS_AT_PROMPT.search(question), "refers_to_documents")
