@@ -100,15 +100,11 @@ class Evaluation:
         return [float(own[name] >= 1 - 1e-9) for own in values if name in own]
 
     def _add_ranking(self, system: str, task: Task, ranking: Sequence[str]) -> None:
-        if not (gold := task.gold):
-            return
-        values = (
-            metrics.ndcg(ranking, gold, 10),
-            metrics.recall(ranking, gold),
-            metrics.precision(ranking, gold),
-        )
-        self.scores.add(task.id, {f"{system}/{name}": v for name, v in zip(RANKING, values, strict=True)})
-        self._on_ranking(system, task, ranking)
+        if task.gold:
+            self.scores.add(task.id, {f"{system}/ndcg@10": metrics.ndcg(ranking, task.gold, 10)})
+            self.scores.add(task.id, {f"{system}/recall": metrics.recall(ranking, task.gold)})
+            self.scores.add(task.id, {f"{system}/precision": metrics.precision(ranking, task.gold)})
+            self._on_ranking(system, task, ranking)
 
 
 def evaluate(run: Run, pass_metric: str | None = None, on_ranking: OnRanking | None = None) -> Evaluation:

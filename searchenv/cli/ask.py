@@ -1,7 +1,7 @@
 import asyncio
 import json
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -9,6 +9,7 @@ import searchenv
 from searchenv.cli import _engine as engines
 from searchenv.cli import _options as options
 from searchenv.cli._output import JsonFlag, err, harmless, out, print_json
+from searchenv.core.errors import prefixed
 from searchenv.core.scope import Scope
 from searchenv.core.text import shorten
 from searchenv.rollout.asking import Found, for_use
@@ -46,7 +47,8 @@ def command(
         raise searchenv.ConfigError("give either a question or --mcp")
     trained = for_use(options.configure(config, tokenizer=tokenizer, env=env), member)
     if scope is not None:
-        trained = searchenv.EnvConfig.load(trained, scope=_scope(scope))
+        with prefixed("--scope is not JSON", json.JSONDecodeError, becomes=searchenv.ConfigError):
+            trained = searchenv.EnvConfig.load(trained, scope=Scope.from_json(json.loads(scope)).to_json())
     sampler, settings = engines.connect(
         searchenv.EnvConfig.load(trained, corpus=corpus),
         *(engine, model, engine_kind),
@@ -70,13 +72,6 @@ def command(
     print_json({"documents": documents, "answer": found.answer, "outcomes": outcomes} | regions)
 
 
-def _scope(text: str) -> dict[str, Any]:
-    try:
-        return Scope.from_json(json.loads(text)).to_json()
-    except json.JSONDecodeError as error:
-        raise searchenv.ConfigError(f"--scope is not JSON: {error}") from None
-
-
 def _show(found: Found) -> None:
     for trajectory in found.trajectories:
         if trajectory.outcome is not searchenv.Outcome.REPORTED:
@@ -95,6 +90,5 @@ def _show(found: Found) -> None:
 def _excerpt(document: searchenv.Document, region: searchenv.Region) -> tuple[str, str]:
     if region.unit == "chars":
         return f"#{region.start}:{region.end} ", document.text[region.start : region.end]
-    return f"{region.start + 1}-{region.end}: ", "\n".join(
-        document.text.split("\n")[region.start : region.end]
-    )
+    lines = document.text.split("\n")[region.start : region.end]
+    return f"{region.start + 1}-{region.end}: ", "\n".join(lines)

@@ -1,11 +1,10 @@
 """One corpus under one config: its back end, tools, tasks and reward, and the setup of each episode."""
 
-import logging
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -18,8 +17,9 @@ from searchenv.backends.protocol import Backend, capabilities_of
 from searchenv.backends.scoped import checked_filters, scoped
 from searchenv.core.config import EnvConfig
 from searchenv.core.data import Fact, Task
-from searchenv.core.errors import ConfigError, DataError, Failure
+from searchenv.core.errors import ConfigError, DataError, Failure, prefixed
 from searchenv.core.hashing import derive_seed
+from searchenv.core.log import logger
 from searchenv.core.record import Draw
 from searchenv.core.registry import resolve
 from searchenv.core.scope import FieldKind, Scope
@@ -41,8 +41,6 @@ from searchenv.tools.tool import Tool
 
 TASKS_CHECKED, FETCH_BATCH = 100, 1000
 
-logger = logging.getLogger("searchenv")
-
 
 def hops_of(task: Task) -> float:
     """0 if the task does not say. From a CSV file, the number comes as text."""
@@ -52,12 +50,8 @@ def hops_of(task: Task) -> float:
         raise DataError(f"task {task.id!r}: its hops, {task.metadata['hops']!r}, are not a number") from None
 
 
-@contextmanager
-def _about(task: Task) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"task {task.id!r}: {error}") from None
+def _about(task: Task) -> AbstractContextManager[None]:
+    return prefixed(f"task {task.id!r}", DataError, becomes=DataError)
 
 
 class Source:
