@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-import typer
+from typer import Option
 
 import searchenv
 from searchenv.cli._output import err
@@ -15,15 +15,13 @@ from searchenv.rollout.engines.base import TokenEngine
 from searchenv.rollout.engines.vocabulary import check_tokenizer
 
 Url = Annotated[
-    str | None, typer.Option("--engine", help="A server's URL, or 'transformers' to load the model here.")
+    str | None, Option("--engine", help="A server's URL, or 'transformers' to load the model here.")
 ]
-Model = Annotated[str | None, typer.Option(help="The engine's model, and by default its tokenizer too.")]
-Kind = Annotated[
-    str | None, typer.Option("--engine-kind", help=f"{', '.join(SERVER_KINDS)}; detected by default.")
-]
-Temperature = Annotated[float | None, typer.Option(help="1 by default; 0 is greedy.")]
-TopP = Annotated[float | None, typer.Option(help="Off by default.")]
-TopK = Annotated[int | None, typer.Option(help="Off by default.")]
+Model = Annotated[str | None, Option(help="The engine's model, and by default its tokenizer too.")]
+Kind = Annotated[str | None, Option("--engine-kind", help=f"{', '.join(SERVER_KINDS)}; detected by default.")]
+Temperature = Annotated[float | None, Option(help="1 by default; 0 is greedy.")]
+TopP = Annotated[float | None, Option(help="Off by default.")]
+TopK = Annotated[int | None, Option(help="Off by default.")]
 
 
 def trust(config: EnvConfig, url: str) -> dict[str, Any]:
@@ -39,9 +37,8 @@ def connect(
     Args:
         **flags: Keywords of `searchenv.engine`. Those that are None were not given.
     """
-    given = {
-        name: value for name, value in (flags | {"model": model, "kind": kind}).items() if value is not None
-    }
+    flags |= {"model": model, "kind": kind}
+    given = {name: value for name, value in flags.items() if value is not None}
     if url is None:
         if given:
             flag = next(iter(given)).replace("kind", "engine-kind").replace("_", "-")

@@ -92,8 +92,6 @@ def show(figures: dict[str, Any], as_json: bool) -> None:
     if max(len(skipped), len(touched)) > SHOWN:
         err.print(f"the full list is in {figures['corpus']}/report.json")
     if not as_json:
-        counts = {
-            name: len(each) if isinstance(each, list | dict) else each for name, each in figures.items()
-        }
-        figures = {name.replace("_", " "): each for name, each in counts.items() if each or name == "tasks"}
+        figures |= {name: len(each) for name, each in figures.items() if isinstance(each, list | dict)}
+        figures = {name.replace("_", " "): each for name, each in figures.items() if each or name == "tasks"}
     report(figures, as_json)

@@ -1,14 +1,13 @@
 """`ask` as a tool of the Model Context Protocol, so that a larger agent can delegate its searching."""
 
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from searchenv.core.errors import SearchEnvError
 from searchenv.core.extras import require
-from searchenv.envs.environment import Environment
-from searchenv.rollout import asking
-from searchenv.rollout.loop import Policy
+from searchenv.rollout.asking import Found
 
 DESCRIPTION = (
     "Find the documents that are needed to answer a question. A search agent works through a corpus over "
@@ -28,7 +27,7 @@ class Reply(BaseModel):
     answer: str | None
 
 
-def server(env: Environment, policy: Policy, *, rollouts: int, limit: int | None, seed: int) -> Any:
+def server(find: Callable[[str], Awaitable[Found]]) -> Any:
     """The caller cannot choose how many rollouts run, so it cannot run up the cost of a question."""
     mcp = require("mcp.server.mcpserver", extra="mcp")
     app = mcp.MCPServer("searchenv", log_level="WARNING")
@@ -39,7 +38,7 @@ def server(env: Environment, policy: Policy, *, rollouts: int, limit: int | None
         max_chars: Annotated[int, Field(ge=0, description="Return at most this much of a document.")] = 4000,
     ) -> Reply:
         try:
-            found = await asking.ask(env, policy, question, rollouts=rollouts, limit=limit, seed=seed)
+            found = await find(question)
         except SearchEnvError as error:  # the SDK hides the message of any other error
             raise mcp.exceptions.ToolError(str(error)) from error
         passages = [

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from rich.table import Column, Table
+from typer import Argument, Option
 
 from searchenv.analysis.evaluation import COSTS, RANKING, systems
 from searchenv.cli._output import err, out, print_json, report
@@ -14,11 +14,11 @@ from searchenv.core.record import ACTOR
 from searchenv.rollout.diagnostics import BY_KIND
 from searchenv.rollout.runs import Run
 
-RunName = Annotated[str, typer.Argument(help="A run folder. FOLDER@STEP or FOLDER@ROLE is that part of it.")]
+RunName = Annotated[str, Argument(help="A run folder. FOLDER@STEP or FOLDER@ROLE is that part of it.")]
 PassMetric = Annotated[
-    str | None, typer.Option(help="An episode passes if this metric is 1. Default: exact_match or recall.")
+    str | None, Option(help="An episode passes if this metric is 1. Default: exact_match or recall.")
 ]
-TrecFolder = Annotated[Path | None, typer.Option("--trec", help="Write TREC run and qrels files here.")]
+TrecFolder = Annotated[Path | None, Option("--trec", help="Write TREC run and qrels files here.")]
 
 
 def open_run(name: str) -> Run:
@@ -29,16 +29,13 @@ def open_run(name: str) -> Run:
         chosen |= {"step": int(part)} if part.isdecimal() else {"role": part}
     run = Run(name, **chosen)
     if not len(run):
-        where = "".join(
-            f" {'at' if what == 'step' else 'of'} {what} {value}" for what, value in chosen.items()
-        )
+        where = "".join(f" {'at step' if what == 'step' else 'of role'} {chosen[what]}" for what in chosen)
         raise DataError(f"run {run.folder} has no episode{where}")
     roles = sorted({key.role for key in run.places})
     if len(roles) == 1:
         return run
-    choice = (
-        f"run {run.folder} has several roles; add {' or '.join('@' + role for role in roles)} to its name"
-    )
+    suffixes = " or ".join(f"@{role}" for role in roles)
+    choice = f"run {run.folder} has several roles; add {suffixes} to its name"
     if ACTOR not in roles:
         raise DataError(choice)
     err.print(f"note: {choice}. This is @{ACTOR}")

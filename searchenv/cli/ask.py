@@ -1,9 +1,10 @@
 import asyncio
 import json
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 import searchenv
 from searchenv.cli import _engine as engines
@@ -17,27 +18,23 @@ from searchenv.rollout.asking import Found, for_use
 
 def command(
     corpus: options.Corpus,
-    question: Annotated[str | None, typer.Argument(help="Leave it out with --mcp.")] = None,
+    question: Annotated[str | None, Argument(help="Leave it out with --mcp.")] = None,
     engine: engines.Url = None,
     model: engines.Model = None,
     engine_kind: engines.Kind = None,
     temperature: engines.Temperature = None,
     top_p: engines.TopP = None,
     top_k: engines.TopK = None,
-    policy: Annotated[str | None, typer.Option(help="Instead of a model: bm25 or module:name.")] = None,
+    policy: Annotated[str | None, Option(help="Instead of a model: bm25 or module:name.")] = None,
     tokenizer: options.Tokenizer = None,
     env: options.EnvId = None,
     config: options.ConfigFile = None,
-    member: Annotated[
-        str | None, typer.Option(help="Which member to use, if the config is a mixture.")
-    ] = None,
-    rollouts: Annotated[int, typer.Option(min=1, help="Episodes to play and fuse.")] = 1,
-    limit: Annotated[int | None, typer.Option(min=1, help="The most documents to return.")] = None,
+    member: Annotated[str | None, Option(help="Which member to use, if the config is a mixture.")] = None,
+    rollouts: Annotated[int, Option(min=1, help="Episodes to play and fuse.")] = 1,
+    limit: Annotated[int | None, Option(min=1, help="The most documents to return.")] = None,
     seed: options.Seed = 0,
-    scope: Annotated[str | None, typer.Option(metavar="JSON", help="Instead of the config's scope.")] = None,
-    mcp: Annotated[
-        bool, typer.Option("--mcp", help="Serve this as an MCP tool, on stdin and stdout.")
-    ] = False,
+    scope: Annotated[str | None, Option(metavar="JSON", help="Instead of the config's scope.")] = None,
+    mcp: Annotated[bool, Option("--mcp", help="Serve this as an MCP tool, on stdin and stdout.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Let a trained model search for the documents that answer a question."""
@@ -49,21 +46,17 @@ def command(
     if scope is not None:
         with prefixed("--scope is not JSON", json.JSONDecodeError, becomes=searchenv.ConfigError):
             trained = searchenv.EnvConfig.load(trained, scope=Scope.from_json(json.loads(scope)).to_json())
+    trained = searchenv.EnvConfig.load(trained, corpus=corpus)
     sampler, settings = engines.connect(
-        searchenv.EnvConfig.load(trained, corpus=corpus),
-        *(engine, model, engine_kind),
-        temperature=temperature,
-        top_p=top_p,
-        top_k=top_k,
+        trained, engine, model, engine_kind, temperature=temperature, top_p=top_p, top_k=top_k
     )
     actor, environment = sampler or searchenv.policy(policy or ""), searchenv.Environment(settings)
+    find = partial(searchenv.ask, environment, actor, rollouts=rollouts, limit=limit, seed=seed)
     if question is None:
         from searchenv.cli._mcp import server
 
-        return server(environment, actor, rollouts=rollouts, limit=limit, seed=seed).run()
-    found = asyncio.run(
-        searchenv.ask(environment, actor, question, rollouts=rollouts, limit=limit, seed=seed)
-    )
+        return server(find).run()
+    found = asyncio.run(find(question))
     if not as_json:
         return _show(found)
     documents = [asdict(document) | {"score": score} for document, score in found.hits]

@@ -82,10 +82,8 @@ def command(
     if not backend.capabilities.fingerprint:
         err.print(f"{backend.address} can change during a run; {_FIXING[service]}")
     modes = sorted(backend.capabilities.modes)
-    report(
-        {"corpus": str(out), "modes": modes if as_json else ", ".join(modes), "tasks": len(questions)},
-        as_json,
-    )
+    shown = modes if as_json else ", ".join(modes)
+    report({"corpus": str(out), "modes": shown, "tasks": len(questions)}, as_json)
 
 
 def _place(service: str, name: str, region: str | None) -> dict[str, Any]:

@@ -34,9 +34,7 @@ def command(
 
     if (model or json_schema) and not engine:
         raise searchenv.ConfigError("--model and --json-schema need --engine: the judge's URL")
-    actions = choose_actions(
-        {"drop": shared.names(drop), "fix": shared.names(fix), "keep": shared.names(keep)}
-    )
+    actions = choose_actions(drop=shared.names(drop), fix=shared.names(fix), keep=shared.names(keep))
     settings = options.configure(config, corpus=corpus, env=env, tasks=tasks, split=split)
     environment = searchenv.Environment(settings)
     with progress_bar("Tasks", len(audited(environment))) as advance:
@@ -53,9 +51,8 @@ def command(
         )
     if as_json:
         return print_json(found)
-    report(
-        _summary(found) | {"files": out or "none; give --out for the findings and the cleaned tasks"}, False
-    )
+    files = out or "none; give --out for the findings and the cleaned tasks"
+    report(_summary(found) | {"files": files}, as_json=False)
     for warning in found["warnings"]:
         console.print(f"note: {warning}", style="yellow", soft_wrap=True)
 

@@ -6,9 +6,8 @@ def command(as_json: JsonFlag = False) -> None:
     """List the corpora that `searchenv index` knows by name."""
     known, lines = recipes(), {}
     if as_json:
-        return print_json(
-            [{"name": name} | each.model_dump(exclude_none=True) for name, each in known.items()]
-        )
+        listed = [{"name": name} | each.model_dump(exclude_none=True) for name, each in known.items()]
+        return print_json(listed)
     for name, each in known.items():
         about = f"{each.description}\n{each.size}; licence: {each.licence}"
         if not each.download_tried:

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from searchenv.analysis.viewer.page import TRANSCRIPTS, write_page
 from searchenv.cli import _runs as runs
@@ -10,21 +10,17 @@ from searchenv.cli._output import JsonFlag, report
 
 def command(
     run: runs.RunName,
-    out: Annotated[
-        Path | None, typer.Option(help="The page to write. Default: view.html in the run.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="The page to write. Default: view.html in the run.")] = None,
     transcripts: Annotated[
-        int, typer.Option(min=0, help="About how many episodes to include in full.")
+        int, Option(min=0, help="About how many episodes to include in full.")
     ] = TRANSCRIPTS,
-    task: Annotated[list[str] | None, typer.Option(help="Include this task's episodes in full too.")] = None,
-    tokenizer: Annotated[
-        str | None, typer.Option(help="Where the run's tokenizer is, if it has moved.")
-    ] = None,
+    task: Annotated[list[str] | None, Option(help="Include this task's episodes in full too.")] = None,
+    tokenizer: Annotated[str | None, Option(help="Where the run's tokenizer is, if it has moved.")] = None,
     trust_remote_code: Annotated[
-        bool, typer.Option("--trust-remote-code", help="Run the tokenizer's own code, if it has any.")
+        bool, Option("--trust-remote-code", help="Run the tokenizer's own code, if it has any.")
     ] = False,
     corpus: Annotated[
-        str | None, typer.Option(help="Where to read missed targets, if not in the run's corpus folder.")
+        str | None, Option(help="Where to read missed targets, if not in the run's corpus folder.")
     ] = None,
     pass_metric: runs.PassMetric = None,
     as_json: JsonFlag = False,

@@ -41,8 +41,9 @@ class Finding:
     documents: tuple[str, ...] = ()
 
 
-def choose_actions(choices: Mapping[Action, Iterable[str]]) -> dict[str, Action]:
+def choose_actions(drop: Iterable[str], fix: Iterable[str], keep: Iterable[str]) -> dict[str, Action]:
     """The defaults, under the checks that the user named for each action."""
+    choices: dict[Action, Iterable[str]] = {"drop": drop, "fix": fix, "keep": keep}
     chosen: dict[str, Action] = {}
     for action, checks in choices.items():
         for check in checks:

@@ -14,6 +14,7 @@ from aiohttp import BasicAuth, web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
+from searchenv.backends.opening import default_tasks, open_backend
 from searchenv.backends.protocol import Backend, Filter, Hit, Mode, Query, capabilities_of
 from searchenv.backends.served import wire
 from searchenv.backends.served.connections import Connections
@@ -185,6 +186,15 @@ class Server:
         return _json({"result": [[_passage(hit, asked.return_scores) for hit in hits] for hits in found]})
 
 
+def open_server(corpus: str, reranker: str | None, cache_mb: float, **options: Any) -> Server:
+    backend = open_backend(corpus, reranker=reranker, cache_mb=cache_mb)
+    if hasattr(backend, "within"):
+        raise ConfigError(
+            f"{corpus} differs from task to task, so it cannot be served; open it in each worker"
+        )
+    return Server(backend, tasks=default_tasks(corpus), **options)
+
+
 def check_host(host: str, token: str | None) -> None:
     if not (token or "").strip() and not is_loopback(host):
         raise ConfigError(
@@ -220,10 +230,8 @@ async def _read(request: web.Request, model: type[Model]) -> Model:
 
 
 def _parse(body: bytes) -> Any:
-    try:
+    with suppress(orjson.JSONDecodeError):
         return orjson.loads(body)
-    except orjson.JSONDecodeError:
-        pass
     try:  # a policy's query may hold half a surrogate pair, which only this parser takes
         return orjson.loads(well_formed(json.dumps(json.loads(body), ensure_ascii=False)))
     except (ValueError, RecursionError):
