@@ -32,9 +32,8 @@ _COMPARE = {"eq": operator.eq, "gte": operator.ge, "lte": operator.le}
 def values_of(raw: Any, kind: FieldKind) -> list[Value]:
     """A metadata value in normal form. Only a category can have several; a missing value has none."""
     many = raw if kind == "category" and isinstance(raw, list | tuple) else [raw]
-    return list(
-        dict.fromkeys(value for one in many if (value := _normal(_plain(one, kind), kind)) is not None)
-    )
+    values = (_normal(_plain(one, kind), kind) for one in many)
+    return list(dict.fromkeys(value for value in values if value is not None))
 
 
 def bound_of(filter: Filter) -> Value:

@@ -116,9 +116,8 @@ class ChatApi:
         choice, usage = reply["choices"][0], reply.get("usage") or {}
         if (reason := choice.get("finish_reason")) in ("abort", "error"):
             raise EngineError(f"{self.server.url} ended a request with {reason!r}")
-        prompt, sampled, total = (
-            int(usage.get(f"{n}_tokens") or 0) for n in ("prompt", "completion", "total")
-        )
+        names = "prompt_tokens", "completion_tokens", "total_tokens"
+        prompt, sampled, total = (int(usage.get(name) or 0) for name in names)
         if prompt:  # some services leave hidden reasoning out of `completion_tokens`
             sampled = max(sampled, total - prompt)
         counts = sampled or None, prompt or None

@@ -6,6 +6,7 @@ long document nor a policy's long query can cause a failure.
 
 import base64
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -37,9 +38,8 @@ class EmbeddingApi:
             )
         base = parts._replace(path=openai.api_path(parts.path).removesuffix("/embeddings")).geturl()
         self._client = JsonClient(base, error=BackendError, key=openai.key_for(url, KEY_VARIABLE))
-        self._gate = Gate(
-            self._client.url, Limits(deadline=DEADLINE, timeout=ATTEMPT_SECONDS), slots=CONCURRENCY
-        )
+        limits = Limits(deadline=DEADLINE, timeout=ATTEMPT_SECONDS)
+        self._gate = Gate(self._client.url, limits, slots=CONCURRENCY)
         self._warn = FirstWarning()
 
     async def only_model(self) -> str:
@@ -78,13 +78,11 @@ class EmbeddingApi:
         return await self._request(model, [texts[0][: len(texts[0]) * 3 // 4]])
 
     def _vectors(self, reply: Any, count: int) -> np.ndarray:
-        try:
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
             rows = {row.get("index", place): row["embedding"] for place, row in enumerate(reply["data"])}
             vectors = np.array([_decode(rows[index]) for index in range(count)], np.float32)
             if len(rows) == count and vectors.ndim == 2 and vectors.size:
                 return vectors
-        except (AttributeError, KeyError, TypeError, ValueError):
-            pass
         raise BackendError(f"{self._client.url} did not answer with one embedding for each text")
 
 

@@ -10,6 +10,7 @@ import math
 import re
 import urllib.request
 from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -94,10 +95,8 @@ class JsonClient:
         """The JSON of a successful reply. Any other reply raises."""
         succeeded = 200 <= reply.status < 300 and reply.status != 202
         if succeeded:
-            try:
+            with suppress(orjson.JSONDecodeError):
                 return orjson.loads(reply.body)
-            except orjson.JSONDecodeError:
-                pass
         error = Throttled if reply.status == 429 and self._error is BackendError else self._error
         raise error(
             f"{self.url} answered {reply.status}{' without JSON' if succeeded else ''}: {self.reason(reply)}",
@@ -145,12 +144,10 @@ async def _session() -> AsyncIterator[aiohttp.ClientSession]:
 
 
 def _parse_url(url: str) -> URL:
-    try:
+    with suppress(ValueError):
         address = URL(url)
         if address.scheme in ("http", "https") and address.host:
             return address
-    except ValueError:
-        pass
     shown = re.sub(r"[^/]*@|\?.*", "", url)
     raise ConfigError(f"{shorten(shown)!r} is not a URL such as http://127.0.0.1:8000")
 

@@ -78,9 +78,8 @@ class Fields:
         count = int(np.searchsorted(column[0], math.inf))
         if 0 < count < column.shape[1]:
             document = self._store.at(int(column[1].view(np.int64)[count]))
-            field = (
-                name if document.metadata.get(name) is not None else _other_spelling(name, document.metadata)
-            )
+            is_named = document.metadata.get(name) is not None
+            field = name if is_named else _other_spelling(name, document.metadata)
             logger.warning(
                 "filter %r: %d documents never pass it, since they lack %s under that name; %r has %s: %s",
                 *(name, column.shape[1] - count, EXPECTED[kind], document.id, field),

@@ -96,9 +96,8 @@ def read_spec(source: Source, given: Mapping[str, Any], device: str | None, note
     if onnx_file and beyond_onnx:
         raise ConfigError(f"model {source.name}: its {beyond_onnx[0]} needs runtime 'sentence-transformers'")
     if not pooling and "pooling" not in given:
-        pools_itself = (
-            OnnxModel(source, onnx_file, source.max_length(), 1).pooled_output if onnx_file else modules
-        )
+        graph = onnx_file and OnnxModel(source, onnx_file, source.max_length(), 1)
+        pools_itself = graph.pooled_output if graph else modules
         pooling = "model" if pools_itself else "mean"
         if not pools_itself:
             notes.append(f"{source.name} declares no pooling; using the mean of its token vectors")

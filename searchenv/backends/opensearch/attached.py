@@ -10,13 +10,8 @@ import xxhash
 from searchenv.backends.keywords import MAX_TERMS
 from searchenv.backends.opensearch.layout import any_of, between
 from searchenv.backends.protocol import Filter
-from searchenv.backends.services.attached import (
-    AttachedLayout,
-    Attachment,
-    spellings,
-    whole_bounds,
-    whole_number,
-)
+from searchenv.backends.services import attached
+from searchenv.backends.services.attached import Attachment, spellings, whole_bounds, whole_number
 from searchenv.backends.services.layout import Clause, Row, bounds_of
 from searchenv.backends.text.languages import LANGUAGES
 from searchenv.core.config import FieldKind
@@ -39,7 +34,7 @@ _FILTERABLE = {
 }
 
 
-class Attached(AttachedLayout):
+class Attached(attached.AttachedLayout):
     """`indexes` describes all that `name` stands for. Raises `ConfigError` where the mapping does not fit."""
 
     analysis = 2
@@ -51,9 +46,7 @@ class Attached(AttachedLayout):
             self._require(field, {"keyword", *_TEXTS}, "text")
         for field in mapping.metadata:
             self._require(field, None, "metadata")
-        searchable = [
-            f for f in texts if self._fields[f]["type"] in _TEXTS and self._fields[f].get("index", True)
-        ]
+        searchable = list(filter(self._is_searchable, texts))
         super().__init__(mapping, searchable if mapping.text in searchable else [])
         if self.vector and self.embedder:
             use = f"this embedder's vectors of {self.embedder['dimensions']} dimensions"
@@ -127,9 +120,12 @@ class Attached(AttachedLayout):
         column = self._find_exact(field, _IDS)
         longest = self._fields[column].get("ignore_above", float("inf")) if column else -1
         equal = column and self._equal(column, [text for text in texts if 0 < len(text) <= longest])
-        is_text = self._fields.get(field, {}).get("type") in _TEXTS and self._fields[field].get("index", True)
+        is_text = self._is_searchable(field)
         phrases = [{"match_phrase": {field: text}} for text in texts if is_text and len(text) > longest]
         return [equal, *phrases] if equal else phrases
+
+    def _is_searchable(self, field: str) -> bool:
+        return self._fields.get(field, {}).get("type") in _TEXTS and self._fields[field].get("index", True)
 
     def _equal(self, column: str, texts: list[str], any_case: bool = False) -> Clause | None:
         """A text that the column's type cannot hold would be a 400."""

@@ -63,11 +63,8 @@ class Cluster:
 
     async def indexes(self, name: str, deadline: float, timeout: float) -> dict[str, Any]:
         """The aliases, mappings and settings of each index that has this name or alias."""
-        found = await self.call(
-            lambda client: client.indices.get(index=name, flat_settings=True, ignore_unavailable=True),
-            deadline,
-            timeout,
-        )
+        asked = {"index": name, "flat_settings": True, "ignore_unavailable": True}
+        found = await self.call(lambda client: client.indices.get(**asked), deadline, timeout)
         if not all(isinstance(index, dict) and "mappings" in index for index in found.values()):
             raise ConfigError(f"{self.address} is not the address of an OpenSearch cluster")
         return found
@@ -78,9 +75,8 @@ class Cluster:
             return Throttled(f"{self.address} answered 429: {said}")
         # A shard that moves in mid-search is "not found" too, but only an index stays so.
         moved = status == 404 and isinstance(error, dict) and error.get("type") != "index_not_found_exception"
-        refused = Refused(
-            f"{self.address} answered {status}: {said}", retryable=moved or is_retryable(status)
-        )
+        message = f"{self.address} answered {status}: {said}"
+        refused = Refused(message, retryable=moved or is_retryable(status))
         refused.status = status
         return refused
 

@@ -58,10 +58,8 @@ async def grep(
 def _matching(regex: str, documents: list[Document]) -> list[bool]:
     """An absent title is no match, and nor is an absent text."""
     parts = [part for document in documents for part in (document.title, document.text)]
-    found = [
-        bool(part and match)
-        for part, match in zip(parts, matches(regex, parts) if parts else (), strict=True)
-    ]
+    matched = matches(regex, parts) if parts else ()
+    found = [bool(part and match) for part, match in zip(parts, matched, strict=True)]
     return [title or text for title, text in zip(found[::2], found[1::2], strict=True)]
 
 

@@ -157,7 +157,7 @@ def _creations(source: upload.Folder, record: pushed.Record) -> Iterator[bytes]:
         """Cut at ASCII spaces only, as a folder's text is."""
         return "".join([terms_of[word.decode()] for word in text.encode().split()])
 
-    for document, rank, place, vector in source.entries(record.uploaded):
+    for rank, (document, place, vector) in enumerate(source.entries(record.uploaded), record.uploaded):
         title = terms(document.title)
         row = {
             "id": document.id,

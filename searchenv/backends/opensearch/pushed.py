@@ -58,9 +58,8 @@ class Record(pushed.Record):
     @property
     def digest(self) -> str:
         """Equal for pushes that write the same documents in the same way."""
-        return xxhash.xxh3_64_hexdigest(
-            self.model_dump_json(exclude={"uploaded", "verified", "tasks"}).encode()
-        )
+        settings = self.model_dump_json(exclude={"uploaded", "verified", "tasks"})
+        return xxhash.xxh3_64_hexdigest(settings.encode())
 
     def miscounted(self, where: object, count: int) -> CorpusError:
         """Filling the gaps would not do: deleted rows go on counting in BM25's statistics."""
@@ -92,19 +91,12 @@ class Record(pushed.Record):
             },
         }
         if self.regex:
-            searched[TRIGRAMS] = {
-                "type": "text",
-                "analyzer": TRIGRAMS,
-                "index_options": "docs",
-                "norms": False,
-            }
+            presence = {"index_options": "docs", "norms": False}
+            searched[TRIGRAMS] = {"type": "text", "analyzer": TRIGRAMS, **presence}
         if self.embedder and self.ann:
+            size = self.embedder["dimensions"]
             method = {"name": "hnsw", "engine": "lucene", "space_type": "cosinesimil"}
-            searched["vector"] = {
-                "type": "knn_vector",
-                "dimension": self.embedder["dimensions"],
-                "method": method,
-            }
+            searched["vector"] = {"type": "knn_vector", "dimension": size, "method": method}
             settings["knn"] = True
         elif self.embedder:
             searched["vector"] = {"type": "binary", "doc_values": True}

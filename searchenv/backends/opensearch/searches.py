@@ -6,6 +6,7 @@ search has its own slot, deadline and retries, so its neighbours' fate is not it
 
 import asyncio
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -66,11 +67,8 @@ class Searches:
         """It starts on the loop's next turn, so nobody waits for a batch to fill."""
         searches = filling.pop(0).searches
         self._counts["batches"] += 1
-        answer = await self._cluster.send(
-            lambda client: client.msearch(
-                body=b"".join(searches), index=self._index, request_timeout=self._timeout
-            )
-        )
+        asked = {"body": b"".join(searches), "index": self._index, "request_timeout": self._timeout}
+        answer = await self._cluster.send(lambda client: client.msearch(**asked))
         if not isinstance(answers := answer.get("responses"), list) or len(answers) != len(searches):
             raise BackendError(f"{len(searches)} searches did not get as many answers")
         return answers
@@ -78,7 +76,7 @@ class Searches:
 
 def whole_hits(cluster: Cluster, answer: Any) -> dict[str, Any]:
     """The `hits` object of a search that every shard finished. Any other answer raises."""
-    try:
+    with suppress(LookupError, TypeError, AttributeError):
         if "error" in answer:
             raise cluster.refusal(answer.get("status", 500), answer["error"])
         shards = answer["_shards"]
@@ -88,8 +86,6 @@ def whole_hits(cluster: Cluster, answer: Any) -> dict[str, Any]:
             raise BackendError("the search was cut short")
         if isinstance(answer["hits"]["hits"], list):
             return answer["hits"]
-    except (LookupError, TypeError, AttributeError):
-        pass
     raise BackendError("the answer has no hits")
 
 

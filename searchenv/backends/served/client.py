@@ -60,10 +60,7 @@ class ServedBackend:
         for start in range(0, len(ids), wire.MAX_IDS):
             batch = [well_formed(id) for id in ids[start : start + wire.MAX_IDS]]
             found += await self._ask("/fetch", {"ids": batch}, _documents)
-        return [
-            document if document and document.id == id else None
-            for document, id in zip(found, ids, strict=True)
-        ]
+        return [each if each and each.id == id else None for each, id in zip(found, ids, strict=True)]
 
     async def documents_named(self, names: Sequence[str]) -> dict[str, list[Document]]:
         found: dict[str, list[Document]] = {}

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,13 +19,6 @@ T = TypeVar("T")
 
 IN_FLIGHT = 4
 FOREIGN = "rows that `searchenv push` did not write"
-
-
-class Entry(NamedTuple):
-    document: Document
-    rank: int
-    place: int  # in the source
-    vector: np.ndarray | None
 
 
 class Folder:
@@ -51,10 +44,11 @@ class Folder:
             "columns": columns_of(metadata(), filters),
         }
 
-    def entries(self, start: int) -> Iterator[Entry]:
+    def entries(self, start: int) -> Iterator[tuple[Document, int, np.ndarray | None]]:
+        """From this rank on: each document, its place in the source, and its vector."""
         for rank in range(start, len(self.store)):
             vector = None if self._vectors is None else self._vectors[rank]
-            yield Entry(self.store.at(rank), rank, self.store.rows[rank], vector)
+            yield self.store.at(rank), self.store.rows[rank], vector
 
 
 def batched(rows: Iterable[T], size_of: Callable[[T], int], most: int, most_bytes: int) -> Iterator[list[T]]:

@@ -60,9 +60,8 @@ class Admin:
 
     async def pin(self, replicas: int) -> None:
         """Billed by the hour until `pin(0)`."""
-        await self._call(
-            "update_metadata", expect="schema", pinning={"replicas": replicas} if replicas else None
-        )
+        pinning = {"replicas": replicas} if replicas else None
+        await self._call("update_metadata", expect="schema", pinning=pinning)
 
     async def warm(self) -> None:
         await self._call("hint_cache_warm", expect="status")
@@ -93,7 +92,7 @@ class Admin:
             "ready_replicas": (pinning.get("status") or {}).get("ready_replicas", 0),
         }
 
-    async def _call(self, method: str, *, expect: str, deadline: float = 0, **arguments: Any) -> Any:
+    async def _call(self, method: str, *, expect: str, deadline: float = DEADLINE, **arguments: Any) -> Any:
         async def attempt() -> Any:
             try:
                 response = (await getattr(self._calls, method)(**arguments)).http_response
@@ -108,13 +107,8 @@ class Admin:
                 raise BackendError(f"the answer has no {expect!r}")
             return answer
 
-        return await retry(
-            attempt,
-            what=str(self.address),
-            error=BackendError,
-            deadline=deadline or DEADLINE,
-            attempt_timeout=TIMEOUT,
-        )
+        what = str(self.address)
+        return await retry(attempt, what=what, error=BackendError, deadline=deadline, attempt_timeout=TIMEOUT)
 
 
 @asynccontextmanager

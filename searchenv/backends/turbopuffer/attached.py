@@ -8,13 +8,8 @@ import orjson
 import xxhash
 
 from searchenv.backends.protocol import Filter
-from searchenv.backends.services.attached import (
-    AttachedLayout,
-    Attachment,
-    spellings,
-    whole_bounds,
-    whole_number,
-)
+from searchenv.backends.services import attached
+from searchenv.backends.services.attached import Attachment, spellings, whole_bounds, whole_number
 from searchenv.backends.services.layout import Clause, Row, bounds_of
 from searchenv.backends.text.languages import LANGUAGES
 from searchenv.backends.turbopuffer.layout import Namespace, between
@@ -32,7 +27,7 @@ _FILTERABLE = {
 }
 
 
-class Attached(Namespace, AttachedLayout):
+class Attached(Namespace, attached.AttachedLayout):
     """Raises `ConfigError` where the mapping does not fit the namespace's `metadata`."""
 
     analysis = 1
@@ -46,9 +41,8 @@ class Attached(Namespace, AttachedLayout):
             self._require(name, ".*", "metadata")
         self.key_attribute = mapping.id
         self._key_type = self._require(mapping.id, "string|uuid|u?int", "an id", filterable=True)
-        self.attributes = [
-            name for name in dict.fromkeys([mapping.id, *texts, *mapping.metadata]) if name != "id"
-        ]
+        read = dict.fromkeys([mapping.id, *texts, *mapping.metadata])
+        self.attributes = [name for name in read if name != "id"]
         super().__init__(mapping, self._indexed(texts, "full_text_search"))
         self.patterns = self._indexed(texts, "regex")
         if self.vector and self.embedder:

@@ -32,9 +32,8 @@ class Connection:
         self._consistency = {"level": "eventual" if _is_settled(self.metadata) else "strong"}
 
     async def rows(self, query: dict[str, Any], *, has_pattern: bool = False) -> list[Row]:
-        return await self._gate.call(
-            partial(self._query, query | {"consistency": self._consistency}, has_pattern)
-        )
+        query = query | {"consistency": self._consistency}
+        return await self._gate.call(partial(self._query, query, has_pattern))
 
     def usage(self) -> dict[str, int]:
         return {**self._counts, "failed_requests": self._gate.failed_requests}

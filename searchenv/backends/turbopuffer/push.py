@@ -78,7 +78,7 @@ async def _send(
         record.uploaded += count
         advance(count)
 
-    rows = (record.row(each.document, each.place, each.vector) for each in source.entries(record.uploaded))
+    rows = (record.row(*entry) for entry in source.entries(record.uploaded))
     batches = upload.batched(rows, lambda row: len(orjson.dumps(row)), BATCH_ROWS, BATCH_BYTES)
     await upload.send(batches, partial(_write, admin, record), arrived)
 

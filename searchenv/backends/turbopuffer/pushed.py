@@ -95,9 +95,8 @@ class Pushed(Namespace, pushed.PushedLayout):
         version, id, metadata, more_title, more_text = orjson.loads(rest)
         if version != self._version:
             raise BackendError("the namespace now holds a different corpus from this run's", retryable=False)
-        return Document(
-            id, (row.get("text") or "") + more_text, (row.get("title") or "") + more_title, metadata
-        )
+        text, title = row.get("text") or "", row.get("title") or ""
+        return Document(id, text + more_text, title + more_title, metadata)
 
     def condition(self, filter: Filter) -> Clause:
         column = self.column(filter.field, filter.kind)
