@@ -173,15 +173,11 @@ def _action(episode: TokenEpisode, examples: Sequence[ToolCall], rng: random.Ran
     for tool in rng.choices(tools, k=1 if final else rng.randint(1, 3)):
         given = [call.arguments for call in examples if call.name == tool.name]
         required = tool.schema["function"]["parameters"]["required"]
-        names = [
-            name
-            for name in tool.properties
-            if tool.shown_as.get(name, name) in required or rng.random() < 0.3
-        ]
+        needed = {name for name in tool.properties if tool.shown_as.get(name, name) in required}
+        names = [name for name in tool.properties if name in needed or rng.random() < 0.3]
         guessed = {name: value(name, tool.properties[name]) for name in names}
-        calls.append(
-            inner.call(tool.name, **(rng.choice(given) if given and rng.random() < 0.6 else guessed))
-        )
+        arguments = rng.choice(given) if given and rng.random() < 0.6 else guessed
+        calls.append(inner.call(tool.name, **arguments))
     return chat.write(calls)
 
 

@@ -30,14 +30,11 @@ def compare(first: Run, second: Run) -> dict[str, Any]:
     before, after = a.scores.by_task(by), b.scores.by_task(by)
     moves = sorted((after[id] - before[id], id) for id in shared if id in before and id in after)
     ours, theirs = first.settings, second.settings
+    settings = {name: [ours.get(name), theirs.get(name)] for name in ours | theirs}
     return {
         "tasks": len(shared),
         "left_out": len(a.tasks.keys() | b.tasks.keys()) - len(shared),
-        "settings": {
-            name: [ours.get(name), theirs.get(name)]
-            for name in ours | theirs
-            if ours.get(name) != theirs.get(name)
-        },
+        "settings": {name: pair for name, pair in settings.items() if pair[0] != pair[1]},
         "metrics": metrics,
         "fell_most": {id: move for move, id in moves[:MOVERS] if move < -TIE},
         "rose_most": {id: move for move, id in moves[::-1][:MOVERS] if move > TIE},

@@ -72,9 +72,8 @@ def bootstrap(totals: NDArray[np.float64], counts: NDArray[np.float64]) -> list[
     both, sums = np.hstack([totals, counts]), []
     for size in _batches(rows):
         drawn = rng.integers(rows, size=(size, rows)) + rows * np.arange(size)[:, None]
-        sums.append(
-            np.bincount(drawn.ravel(), minlength=size * rows).reshape(size, rows).astype(float) @ both
-        )
+        times = np.bincount(drawn.ravel(), minlength=size * rows).reshape(size, rows)
+        sums.append(times.astype(float) @ both)
     intervals: list[Interval | None] = []
     for total, count, tasks in zip(*np.split(np.vstack(sums).T, 2), (counts > 0).sum(0), strict=True):
         low, high = np.percentile(total[count > 0] / count[count > 0], [2.5, 97.5]).tolist()

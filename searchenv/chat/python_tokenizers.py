@@ -62,9 +62,8 @@ def _spelling(called: Called, id: int, offset: int) -> bytes:
     """Decoding drops or replaces half a character, so a byte is read from a whole one that it is part of."""
     for before, after in _COMPLETIONS:
         with suppress(ValueError, LookupError, TypeError):
-            text = called.decode(
-                [*(byte + offset for byte in before), id, *(byte + offset for byte in after)]
-            )
+            ids = [*(byte + offset for byte in before), id, *(byte + offset for byte in after)]
+            text = called.decode(ids)
             whole = text.encode()
             if text and "\ufffd" not in text and whole.startswith(before) and whole.endswith(after):
                 return whole[len(before) : len(whole) - len(after)]

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 import searchenv
+from searchenv import ConfigError
 from searchenv.code import scanning
 from searchenv.code.paths import as_id
 from searchenv.code.ranking import CAPABILITIES, rank
@@ -42,9 +43,9 @@ class Repositories:
         libgit2()
         for name, value in {"kept_commits": kept_commits, "grep_budget": grep_budget}.items():
             if not isinstance(value, int) or value < 0:
-                raise searchenv.ConfigError(f"back-end option {name!r} must be a whole number: {value!r}")
+                raise ConfigError(f"back-end option {name!r} must be a whole number: {value!r}")
         if not isinstance(repositories, Mapping | None):
-            raise searchenv.ConfigError("back-end option 'repositories' maps each name to a path")
+            raise ConfigError("back-end option 'repositories' maps each name to a path")
         place = Path(folder).expanduser().absolute()
         listed = json.loads((place / MANIFEST).read_bytes()) if (place / MANIFEST).is_file() else {}
         paths = {**listed.get("repositories", {place.name: "."}), **(repositories or {})}
@@ -55,9 +56,7 @@ class Repositories:
 
     def within(self, scope: searchenv.Scope) -> "Commit":
         if scope.filters:
-            raise searchenv.ConfigError(
-                "files have no metadata for a scope to filter on; it can exclude paths"
-            )
+            raise ConfigError("files have no metadata for a scope to filter on; it can exclude paths")
         name = scope.values.get("repository") or (min(self._paths) if len(self._paths) == 1 else None)
         if not isinstance(name, str) or name not in self._paths or not scope.values.get("commit"):
             raise self._unplaced()
@@ -78,17 +77,17 @@ class Repositories:
 
     def _read_root(self, name: str, commit: str) -> Folder:
         if not (path := self._paths[name]).exists():
-            raise searchenv.ConfigError(
+            raise ConfigError(
                 f"repository {name!r} is not at {path}; "
                 f"say where with backend: {{repositories: {{{name}: PATH}}}}"
             )
         repository = self._open(path)
         if (found := repository.commit(commit)) is None:
-            raise searchenv.ConfigError(f"{path} has no commit {commit!r}; fetch it, with all of its history")
+            raise ConfigError(f"{path} has no commit {commit!r}; fetch it, with all of its history")
         return repository.root(found)
 
     def _unplaced(self) -> Exception:
-        return searchenv.ConfigError(
+        return ConfigError(
             "code search needs a scope whose values give a 'commit' and a 'repository', "
             f"one of: {', '.join(sorted(self._paths))}"
         )
@@ -134,6 +133,5 @@ class Commit:
 
 
 def _document(file: File) -> searchenv.Document:
-    return searchenv.Document(
-        file.path, file.data.decode(), file.path, {"note": file.note} if file.note else {}
-    )
+    metadata = {"note": file.note} if file.note else {}
+    return searchenv.Document(file.path, file.data.decode(), file.path, metadata)

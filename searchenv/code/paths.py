@@ -56,14 +56,12 @@ def glob_pattern(glob: str) -> str:
 
 def _translated(glob: str) -> str:
     pattern = ""
-    for token in _GLOB.findall(glob):
+    for token in _GLOB.findall(glob.encode(errors="replace").decode()):
         if len(token) == 1 or token in _WILDCARDS:
-            pattern += _WILDCARDS.get(token) or re.escape(token.encode(errors="replace").decode())
+            pattern += _WILDCARDS.get(token) or re.escape(token)
         elif token[0] == "{":
             pattern += f"(?:{'|'.join(map(_translated, token[1:-1].split(',')))})"
         else:
-            members = re.escape(token[1:-1].lstrip("!^").encode(errors="replace").decode()).replace(
-                r"\-", "-"
-            )
+            members = re.escape(token[1:-1].lstrip("!^")).replace(r"\-", "-")
             pattern += f"[{'^' * (token[1] in '!^')}{members}]"
     return pattern

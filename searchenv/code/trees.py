@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-import searchenv
+from searchenv import ConfigError
 from searchenv.code.paths import spelled
 
 MAX_FILE_BYTES = 1 << 20
@@ -25,7 +25,7 @@ def libgit2() -> Any:
     try:
         import pygit2
     except ImportError as error:
-        raise searchenv.ConfigError(
+        raise ConfigError(
             "code search needs pygit2; install searchenv's 'code' extra: "
             "pip install '.[code]' in the checkout"
         ) from error
@@ -96,9 +96,7 @@ class Repository:
         try:
             self.git = pygit2.Repository(os.fspath(path), pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
         except pygit2.GitError as error:
-            raise searchenv.ConfigError(
-                f"{path} is not a git repository that can be read ({error})"
-            ) from None
+            raise ConfigError(f"{path} is not a git repository that can be read ({error})") from None
         self._shared: WeakValueDictionary[tuple[str, Any, int], File | Folder] = WeakValueDictionary()
 
     def commit(self, name: str) -> Any:
@@ -121,9 +119,7 @@ class Repository:
         if (entry := self._shared.get((path, oid, mode))) is not None:
             return entry
         if next(made) > MAX_ENTRIES or path.count("/") > MAX_DEPTH:
-            raise searchenv.ConfigError(
-                f"{self.path}: a commit has over {MAX_ENTRIES:,} files or {MAX_DEPTH} levels"
-            )
+            raise ConfigError(f"{self.path}: a commit has over {MAX_ENTRIES:,} files or {MAX_DEPTH} levels")
         entry = self._folder(path, oid, made) if mode == _FOLDER else File(path, self, oid, mode)
         return self._shared.setdefault((path, oid, mode), entry)
 
@@ -133,13 +129,12 @@ class Repository:
         entries = []
         for each in tree:
             mode = int(each.filemode)
-            entries.append(
-                self._entry(path + spelled(each.raw_name) + "/" * (mode == _FOLDER), each.id, mode, made)
-            )
+            name = spelled(each.raw_name) + "/" * (mode == _FOLDER)
+            entries.append(self._entry(path + name, each.id, mode, made))
         return Folder(path, tuple(entries))
 
     def _lacks(self, oid: Any) -> Exception:
-        return searchenv.ConfigError(f"{self.path} lacks object {oid}; clone it whole, without --filter")
+        return ConfigError(f"{self.path} lacks object {oid}; clone it whole, without --filter")
 
 
 def lines_of(text: str) -> list[str]:

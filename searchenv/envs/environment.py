@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import cycle, islice, starmap
 from math import ceil
 from typing import Any
 
@@ -120,9 +120,7 @@ class Environment:
             tasks = islice(cycle(source.tasks), ceil(span * weight - 1e-6))
             return (((n + 0.5) / weight, task) for n, task in enumerate(tasks))
 
-        return [
-            task for _, task in heapq.merge(*(spaced(*member) for member in members), key=lambda at: at[0])
-        ]
+        return [task for _, task in heapq.merge(*starmap(spaced, members), key=lambda at: at[0])]
 
     def tasks_at(self, step: int) -> list[Task]:
         """Those of `tasks` that are within `max_hops` at this training step."""

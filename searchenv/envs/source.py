@@ -244,9 +244,7 @@ class Source:
         listed, paths = self._listed_tools(), {}
         for name, settings in listed.items():
             given = tool.settings if (tool := self._tool(name, settings)) else {}
-            paths[name] = {
-                key: to_jsonable_python(value) for key, value in given.items() if holds_path(value)
-            }
+            paths[name] = {key: to_jsonable_python(given[key]) for key in given if holds_path(given[key])}
         return {name: {**listed[name], **paths[name]} for name in listed} if any(paths.values()) else None
 
     def _listed_tools(self) -> Mapping[str, Mapping[str, Any]]:

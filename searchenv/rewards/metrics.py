@@ -24,7 +24,8 @@ def ndcg(ranking: Sequence[str], gold: Gold, cutoff: int | None = None) -> float
     gains = _gains(documents, gold)
     # Where one document meets several facts the ideal ranking is short, and half of the facts could match
     # its gain. The cap is what the facts that were met would earn as separate documents: 1 only for all.
-    cap = _dcg(_gains_apart(documents, gold)[:cutoff]) / _best_dcg(gold, cutoff)
+    grades = sorted((fact.grade for fact in gold), reverse=True)
+    cap = _dcg(_gains_apart(documents, gold)[:cutoff]) / _dcg(grades[:cutoff])
     return min(_dcg(gains) / _dcg(_ideal_gains(gold)[:cutoff]), cap)
 
 
@@ -55,10 +56,6 @@ def f_beta(ranking: Sequence[str], gold: Gold, beta: float = 1.0) -> float:
 
 def _dcg(gains: Iterable[float]) -> float:
     return sum(gain / log2(rank + 2) for rank, gain in enumerate(gains) if gain)
-
-
-def _best_dcg(facts: Iterable[Fact], cutoff: int | None) -> float:
-    return _dcg(sorted((fact.grade for fact in facts), reverse=True)[:cutoff])
 
 
 def _gains(documents: Iterable[frozenset[int]], gold: Gold) -> list[float]:

@@ -82,9 +82,8 @@ async def ask(
     votes = Counter(answer.casefold() for answer in answers)
     ranges = dict.fromkeys(region for record in records for region in record.regions)
     regions = [region for id in scores for region in ranges if region.document == id]
-    return Found(
-        hits, max(answers, key=lambda answer: votes[answer.casefold()], default=None), group, regions
-    )
+    commonest = max(answers, key=lambda answer: votes[answer.casefold()], default=None)
+    return Found(hits, commonest, group, regions)
 
 
 def for_use(config: EnvConfig, member: str | None = None) -> EnvConfig:
@@ -95,9 +94,8 @@ def for_use(config: EnvConfig, member: str | None = None) -> EnvConfig:
         config = members[member][0]
     elif member is not None:
         raise ConfigError(f"this config is not a mixture, so it has no member {member!r}")
-    return EnvConfig.load(
-        config.at(config.scheduled_steps[-1]), reward={}, disguise_entities=None, disguise_tools=False
-    )
+    last = config.at(config.scheduled_steps[-1])
+    return EnvConfig.load(last, reward={}, disguise_entities=None, disguise_tools=False)
 
 
 def fuse_reports(records: Iterable[Record]) -> list[tuple[str, float]]:

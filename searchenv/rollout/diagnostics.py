@@ -95,15 +95,11 @@ def fates(record: Record) -> list[str]:
 
 def repeated_queries(record: Record) -> int:
     """Searches that equal an earlier one but for the query's spacing or case. A new limit is no repeat."""
-    searches = [
-        (
-            call.name,
-            *str(call.arguments.get("query", "")).casefold().split(),
-            repr(call.arguments | {"query": None}),
-        )
-        for call in record.calls
-        if call.error is None and ("query" in call.arguments or "pattern" in call.arguments)
-    ]
+    searches = []
+    for call in record.calls:
+        if call.error is None and ("query" in call.arguments or "pattern" in call.arguments):
+            words = str(call.arguments.get("query", "")).casefold().split()
+            searches.append((call.name, *words, repr(call.arguments | {"query": None})))
     return len(searches) - len(set(searches))
 
 

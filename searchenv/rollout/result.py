@@ -65,10 +65,8 @@ class Rollout:
             return cls([trajectory], [])
         group = f"{trajectory.role}:{trajectory.task.id}:{trajectory.draw.visit}"
         turns = {} if advantage is None else dict.fromkeys(range(len(trajectory.spans)), advantage)
-        sample = TrainingSample(
-            trajectory.role, group, trajectory.segments, trajectory.reward, advantage, turns
-        )
-        return cls([trajectory], [sample])
+        role, segments = trajectory.role, trajectory.segments
+        return cls([trajectory], [TrainingSample(role, group, segments, trajectory.reward, advantage, turns)])
 
     def rows(self) -> list[TrainingRow]:
         return [_row(segment, sample) for sample in self.samples for segment in sample.segments]
@@ -113,15 +111,10 @@ def group_samples(
     first_turn: int = 0,
 ) -> list[TrainingSample]:
     """A reward of None is a failure, which is left out of the samples and of the baseline."""
-    return [
-        TrainingSample(
-            role,
-            f"{role}:{group}",
-            episode.training_segments(first_turn),
-            reward,
-            advantage,
-            dict.fromkeys(range(first_turn, len(episode.spans)), advantage),
-        )
-        for episode, reward, advantage in zip(episodes, rewards, centred(rewards), strict=True)
-        if reward is not None
-    ]
+    samples = []
+    for episode, reward, advantage in zip(episodes, rewards, centred(rewards), strict=True):
+        if reward is not None:
+            segments = episode.training_segments(first_turn)
+            turns = dict.fromkeys(range(first_turn, len(episode.spans)), advantage)
+            samples.append(TrainingSample(role, f"{role}:{group}", segments, reward, advantage, turns))
+    return samples

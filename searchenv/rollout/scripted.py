@@ -61,9 +61,8 @@ def finish(episode: Episode, ids: Sequence[str], answer: str = "") -> ToolCall:
         raise ConfigError("a scripted policy needs a final tool that says what it `reports`")
     tool = max(reporting, key=lambda tool: "answer" in tool.reports)
     values = {"answer": answer or "unknown", "ids": list(ids)}
-    return episode.call(
-        tool.name, **{tool.reports[role]: values[role] for role in values if role in tool.reports}
-    )
+    arguments = {tool.reports[role]: values[role] for role in values if role in tool.reports}
+    return episode.call(tool.name, **arguments)
 
 
 @_built_in("bm25")

@@ -6,6 +6,7 @@ The journal is keyed by the request. A job resumes by running again from its sta
 import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,11 +47,9 @@ class Model:
         self.usage = Counter(dict.fromkeys(("calls", "reused_calls", "input_tokens", "output_tokens"), 0))
         self._journal, self._replies = folder / JOURNAL, dict[str, str]()
         for line in self._journal.read_bytes().splitlines() if self._journal.exists() else ():
-            try:
+            with suppress(ValueError, KeyError, TypeError):  # blank, or torn by a crash
                 entry = json.loads(line)
                 self._replies.setdefault(entry["key"], entry["reply"])
-            except (ValueError, KeyError, TypeError):
-                continue  # blank, or torn by a crash
 
     async def ask(self, instructions: str, material: str, shape: type[T], seed: int = 0) -> T:
         """Raises `Unreadable`, or what `ChatApi.complete` raises."""
@@ -84,9 +83,8 @@ def listing(documents: Sequence[Document]) -> str:
     blocks = []
     for number, document in enumerate(documents, 1):
         title = escape(shorten(" ".join(document.title.split()), 300)).replace('"', "&quot;")
-        blocks.append(
-            f'<doc number="{number}" title="{title}">\n{escape(document.text[:DOCUMENT_CHARS])}\n</doc>'
-        )
+        text = escape(document.text[:DOCUMENT_CHARS])
+        blocks.append(f'<doc number="{number}" title="{title}">\n{text}\n</doc>')
     return "\n".join(blocks)
 
 

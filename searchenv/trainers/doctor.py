@@ -55,9 +55,8 @@ def examine(
             try:
                 finding = check()
             except SearchEnvError as error:
-                finding = fail(
-                    str(error), FIXES.get(name, FIXES["engine" if "engine" in needs else "corpus"])
-                )
+                usual = FIXES["engine" if "engine" in needs else "corpus"]
+                finding = fail(str(error), FIXES.get(name, usual))
         if finding.status in ("fail", "skip"):
             failed.add(name)
         return name, finding
@@ -169,9 +168,8 @@ def _budget(env: Environment) -> Finding:
     detail += f"; a token is a byte, so a budget holds about 1/{BYTES_IN_A_SUBWORD} of the usual text"
     if room < BYTES_IN_A_SUBWORD * TOKENS_FOR_A_SEARCH:
         return warn(detail, "raise max_tokens")
-    report = len(
-        env.chat.write([ToolCall("report_helpful_ids", {"ids": ["0" * env.config.alias_length] * 10})])
-    )
+    ten_ids = ["0" * env.config.alias_length] * 10
+    report = len(env.chat.write([ToolCall("report_helpful_ids", {"ids": ten_ids})]))
     if min(episode.config.reserved_tokens for episode in episodes) < report:
         return warn(detail, f"raise report_tokens and max_turn_tokens: a report of ten ids takes {report}")
     return ok(detail)

@@ -100,9 +100,8 @@ async def calls(engine: Engine, env: Environment) -> Finding:
 async def _opening(engine: Engine, env: Environment, task: Task) -> Episode:
     async def briefly(episode: TokenEpisode) -> Sample:
         limit = min(episode.max_new_tokens, TURN_TOKENS)
-        return await cast(TokenEngine, engine).generate(
-            Request(episode.context, limit, episode.stop_token_ids, 0)
-        )
+        request = Request(episode.context, limit, episode.stop_token_ids, 0)
+        return await cast(TokenEngine, engine).generate(request)
 
     in_tokens = isinstance(engine, TokenEngine)
     played = env.start(task, Draw(), in_tokens=in_tokens)

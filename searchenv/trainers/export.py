@@ -15,10 +15,8 @@ from searchenv.trainers.job import Job
 from searchenv.trainers.trainer import trainer_named
 
 # Settings, at any depth, whose value is a local path if it passes its test. Otherwise it is a name.
-_LOCATIONS = dict.fromkeys(
-    ("corpus", "tasks", "tokenizer", "teacher", "embedder", "reranker"), os.path.exists
-)
-_LOCATIONS["disguise_entities"] = os.path.isfile
+_FILES_OR_FOLDERS = ("corpus", "tasks", "tokenizer", "teacher", "embedder", "reranker")
+_LOCATIONS = dict.fromkeys(_FILES_OR_FOLDERS, os.path.exists) | {"disguise_entities": os.path.isfile}
 
 
 def export(config: EnvConfig, trainer: str, *, model: str, out: Path, **options: Any) -> dict[str, Any]:

@@ -83,10 +83,8 @@ def _write_episodes(job: Job) -> dict[str, Any]:
                     answers.append(answer_overlap(trajectory.record))
                 rewards.append(trajectory.reward or 0.0)
                 for row in Rollout.of(trajectory).rows():
-                    labels = [NO_LOSS] * len(row.prompt)
-                    labels += [
-                        id if sampled else NO_LOSS for id, sampled in zip(row.response, row.mask, strict=True)
-                    ]
+                    learnt = (id if on else NO_LOSS for id, on in zip(row.response, row.mask, strict=True))
+                    labels = [NO_LOSS] * len(row.prompt) + list(learnt)
                     lengths.append(len(labels))
                     yield {
                         "version": VERSION,
@@ -104,12 +102,8 @@ def _write_episodes(job: Job) -> dict[str, Any]:
         logger.warning(
             "%d of these %d episodes end with a wrong answer, which the model will learn", wrong, len(answers)
         )
-    return {
-        "episodes": len(rewards),
-        "reward": fmean(rewards),
-        "left_out": dict(left_out),
-        "longest": max(lengths),
-    }
+    kept = {"episodes": len(rewards), "reward": fmean(rewards)}
+    return kept | {"left_out": dict(left_out), "longest": max(lengths)}
 
 
 def _best(
@@ -132,9 +126,8 @@ def _best(
                 best[task] = reward, place
     if min_reward is None:
         min_reward = fmean(rewards or [0.0]) - 1e-9  # equal rewards are not below their rounded mean
-    left_out.update(
-        f"with a reward under {min_reward:.3g}" for reward, _ in best.values() if reward < min_reward
-    )
+    too_low = f"with a reward under {min_reward:.3g}"
+    left_out.update(too_low for reward, _ in best.values() if reward < min_reward)
     return [place for reward, place in best.values() if reward >= min_reward]
 
 

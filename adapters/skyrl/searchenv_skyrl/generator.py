@@ -51,9 +51,8 @@ class SearchGenerator(GeneratorInterface):
             row = replace(Row.loads(columns.get("searchenv")), validation=validation)
             engine, visit = self._engine(input_batch), f"{step}.{id.instance_id}"
             try:
-                return id, await self._worker.play(
-                    row, engine, visit=visit, sibling=id.repetition_id, step=step
-                )
+                done = await self._worker.play(row, engine, visit=visit, sibling=id.repetition_id, step=step)
+                return id, done
             finally:
                 await self._client.finish_session(engine.session)
 

@@ -54,11 +54,8 @@ def open_scheme(config: Config, worker: Worker, policy: Any) -> Any:
     if ours.scheme not in SCHEMES:
         raise ConfigError(f"SkyRL setting searchenv.scheme={ours.scheme!r}: choose macro or self_play")
     scheme, siblings = SCHEMES[ours.scheme]
-    options = {
-        siblings: config.generator.n_samples_per_prompt,
-        "max_failures": ours.max_failures,
-        **ours.options,
-    }
+    options = {siblings: config.generator.n_samples_per_prompt, "max_failures": ours.max_failures}
+    options |= ours.options
     if isinstance(options.get("judge"), str):
         options["judge"] = pkgutil.resolve_name(options["judge"])
     try:

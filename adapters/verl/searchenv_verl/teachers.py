@@ -42,9 +42,8 @@ class _Teacher:
         try:
             scored, logprobs = await ask(list(ids), routing_key=self._key)
         except Exception as error:  # Ray re-raises the server's errors under their own types
-            raise EngineError(
-                f"verl's teacher {self._key!r} raised {type(error).__name__}: {error}"
-            ) from error
+            message = f"verl's teacher {self._key!r} raised {type(error).__name__}: {error}"
+            raise EngineError(message) from error
         if scored[:-1, 0].tolist() != list(ids[1:]):
             raise EngineError(f"verl's teacher {self._key!r} scored other ids than it was sent")
         return logprobs[:-1, 0].tolist()

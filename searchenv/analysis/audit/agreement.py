@@ -26,7 +26,7 @@ LOWEST_PRECISION = 0.5  # of the run; a policy that reports everything agrees wi
 Reports = Sequence[Sequence[str]]
 
 
-def reports_of(run: Run, tasks: Mapping[str, Task]) -> tuple[dict[str, Reports], str | None]:
+def reports_of(run: Run, tasks: Mapping[str, Task]) -> tuple[Mapping[str, Reports], str | None]:
     """The reports of each task that has enough of them; or none, with the reason."""
     found: defaultdict[str, deque[Sequence[str]]] = defaultdict(lambda: deque(maxlen=LATEST_REPORTS))
     played = False
@@ -38,9 +38,7 @@ def reports_of(run: Run, tasks: Mapping[str, Task]) -> tuple[dict[str, Reports],
                 found[task.id].append(trajectory.record.ranking)
     if not played:
         raise ConfigError(f"run {run.folder} played none of these tasks")
-    enough: dict[str, Reports] = {
-        id: reports for id, reports in found.items() if len(reports) >= FEWEST_REPORTS
-    }
+    enough = {id: reports for id, reports in found.items() if len(reports) >= FEWEST_REPORTS}
     if not enough:
         return {}, f"no task has {FEWEST_REPORTS} reports to compare; make the run with --group 8"
     exact = mean(precision(ids, tasks[id].gold) for id, reports in enough.items() for ids in reports)
@@ -56,9 +54,8 @@ async def check_agreement(task: Task, reports: Reports, corpus: Corpus) -> list[
         bearing = {id for id, document in reported.items() if bears_answer(document, task)}
         witnesses = [ids for ids in reports if not bearing.isdisjoint(ids)]
     votes = Counter(id for ids in witnesses for id in ids)
-    agreed = [
-        id for id, count in votes.items() if count > AGREED * len(witnesses) and count >= FEWEST_WITNESSES
-    ]
+    majority = [id for id, count in votes.items() if count > AGREED * len(witnesses)]
+    agreed = [id for id in majority if votes[id] >= FEWEST_WITNESSES]
     if not agreed:
         return []
     findings, gold = [], {id for fact in task.gold for id in fact.documents}

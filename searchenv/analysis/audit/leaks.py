@@ -30,9 +30,8 @@ def check_leaks(tasks: Iterable[Task], dropped: Container[str] = ()) -> Iterator
         ids = [id for fact in task.gold for id in fact.documents]
         first = by_question.setdefault(wording(task.question), task)
         peers = by_gold.setdefault(frozenset(ids), []) if ids else []
-        reworded = (
-            p for p in peers if p.split != task.split and overlap(p.question, task.question) >= REWORDED
-        )
+        elsewhere = (peer for peer in peers if peer.split != task.split)
+        reworded = (peer for peer in elsewhere if overlap(peer.question, task.question) >= REWORDED)
         if twin := first if first.split != task.split else next(reworded, None):
             yield Finding(task.id, "leaked_question", f"asks the same as {twin.id} in split {twin.split}")
         elif first is not task:

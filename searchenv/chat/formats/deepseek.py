@@ -59,9 +59,8 @@ def _in_markup(prefix: str, calls_tag: str, parser: str) -> CallFormat:
         if (found := tagged_arguments(pattern, rest)) is None:
             return ToolCall(name, error="a parameter block is malformed")
         try:
-            return ToolCall.from_parts(
-                name, {p[1]: p[3] if p[2] == "true" else read_literal(p[3]) for p in found}
-            )
+            arguments = {p[1]: p[3] if p[2] == "true" else read_literal(p[3]) for p in found}
+            return ToolCall.from_parts(name, arguments)
         except orjson.JSONDecodeError:
             return ToolCall(name, error="a parameter that is not a string must be valid JSON")
 

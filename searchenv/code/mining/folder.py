@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import searchenv
+from searchenv import ConfigError
 from searchenv.code.backend import MANIFEST
 from searchenv.code.mining.history import Limits, tasks_in_history
 from searchenv.code.mining.swe_bench import tasks_in_rows
@@ -32,9 +33,9 @@ def mine(
     """
     out, limits, left_out = out.expanduser().absolute(), limits or Limits(), Counter[str]()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise searchenv.ConfigError(f"{out} exists; choose another folder")
+        raise ConfigError(f"{out} exists; choose another folder")
     if not 0 <= held_out <= 1:
-        raise searchenv.ConfigError(f"the share to hold out is from 0 to 1, not {held_out}")
+        raise ConfigError(f"the share to hold out is from 0 to 1, not {held_out}")
     repositories = _named(paths)
     if rows is None:
         found = {
@@ -46,18 +47,12 @@ def mine(
     tasks = [task for own in found.values() for task in _split(own[-(limits.tasks or 0) :], held_out)]
     if not tasks:
         reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.most_common())
-        raise searchenv.ConfigError(f"nothing makes a task; left out: {reasons or 'nothing'}")
+        raise ConfigError(f"nothing makes a task; left out: {reasons or 'nothing'}")
     places = {name: str(repositories[name].path) for name, own in found.items() if own}
-    _write(
-        out, {"version": 1, "env": "searchenv/Code-v0", "backend": "gitrepo", "repositories": places}, tasks
-    )
-    splits = Counter(task.split for task in tasks)
-    return {
-        "out": str(out),
-        "tasks": len(tasks),
-        "splits": dict(splits),
-        "left_out": dict(left_out.most_common()),
-    }
+    manifest = {"version": 1, "env": "searchenv/Code-v0", "backend": "gitrepo", "repositories": places}
+    _write(out, manifest, tasks)
+    splits = dict(Counter(task.split for task in tasks))
+    return {"out": str(out), "tasks": len(tasks), "splits": splits, "left_out": dict(left_out.most_common())}
 
 
 def _named(paths: Sequence[Path]) -> dict[str, Repository]:
@@ -65,7 +60,7 @@ def _named(paths: Sequence[Path]) -> dict[str, Repository]:
     for path in dict.fromkeys(path.expanduser().resolve() for path in paths):
         name = (path.parent if path.name == ".git" else path).name.removesuffix(".git")
         if name in repositories:
-            raise searchenv.ConfigError(f"{repositories[name].path} and {path} have one name; rename either")
+            raise ConfigError(f"{repositories[name].path} and {path} have one name; rename either")
         repositories[name] = Repository(path)
     return repositories
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import searchenv
+from searchenv import ConfigError
 from searchenv.code.mining.changes import LeftOut, is_generated, regions_of
 from searchenv.code.mining.messages import gives_away, question_of
 from searchenv.code.paths import id_of
@@ -34,7 +35,7 @@ def tasks_in_history(
 ) -> list[searchenv.Task]:
     """Oldest first, and none before its own ancestor, whatever their clocks said."""
     if (tip := repository.commit(rev)) is None:
-        raise searchenv.ConfigError(f"{repository.path} has no commit {rev!r}")
+        raise ConfigError(f"{repository.path} has no commit {rev!r}")
     order, found, root = libgit2().enums.SortMode, dict[str, searchenv.Task](), None
     for commit in repository.git.walk(tip.id, order.TOPOLOGICAL | order.TIME):
         if len(found) == limits.tasks:
@@ -48,7 +49,7 @@ def tasks_in_history(
             left_out[str(reason)] += 1
             continue
         except (KeyError, libgit2().GitError) as error:
-            raise searchenv.ConfigError(
+            raise ConfigError(
                 f"{repository.path}: cannot read commit {commit.id} ({error}); "
                 "clone it whole, without --filter"
             ) from None

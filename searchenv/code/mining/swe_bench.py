@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import searchenv
+from searchenv import ConfigError
 from searchenv.code.mining.changes import LeftOut, regions_of
 from searchenv.code.mining.history import MAX_QUESTION_CHARS
 from searchenv.code.trees import Repository, libgit2
@@ -23,9 +24,7 @@ def tasks_in_rows(
     for number, row in enumerate(rows, 1):
         advance()
         if lacks := [name for name in COLUMNS if not isinstance(row.get(name), str)]:
-            raise searchenv.ConfigError(
-                f"row {number} has no {lacks[0]!r}; SWE-bench's have {', '.join(COLUMNS)}"
-            )
+            raise ConfigError(f"row {number} has no {lacks[0]!r}; SWE-bench's have {', '.join(COLUMNS)}")
         try:
             if row["instance_id"] in ids:
                 raise LeftOut("repeated_id")

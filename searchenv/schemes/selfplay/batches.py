@@ -136,11 +136,11 @@ class SelfPlay:
         async def group(index: int, document: Document | None) -> list[Proposal]:
             if document is None:
                 raise DataError(f"seed document {seeds[index]!r} is not in the corpus")
-            task, turn = seed_task(document), f"{visit}.{index}"
-            start = self._proposing.token_episode
-            episodes = [
-                start(task, seed=seed, visit=turn, sibling=n, step=step) for n in range(self._proposers)
-            ]
+            task = seed_task(document)
+            start = partial(
+                self._proposing.token_episode, task, seed=seed, visit=f"{visit}.{index}", step=step
+            )
+            episodes = [start(sibling=n) for n in range(self._proposers)]
             return await asyncio.gather(*map(self._propose, episodes))
 
         groups = await asyncio.gather(*map(group, range(len(seeds)), await self._env.backend.fetch(seeds)))
@@ -194,11 +194,8 @@ class SelfPlay:
                 return None
             gold = solution.gold  # with every copy of each fact
         id = f"proposed-{derive_seed(episode.episode.setup.seed, made['question']):016x}"
-        metadata = {
-            "labels": "model-labelled",
-            "hops": len(gold),
-            "quotes": dict(zip(targets, made["quotes"], strict=True)),
-        }
+        quotes = dict(zip(targets, made["quotes"], strict=True))
+        metadata = {"labels": "model-labelled", "hops": len(gold), "quotes": quotes}
         return Task(id, made["question"], gold, metadata=metadata)
 
     def _keep(self, tasks: list[Task]) -> None:

@@ -20,8 +20,5 @@ _TOOLS = (*FINDING, "fork", "send", "wait", "report_helpful_ids")
 register("tool", "fork", tools.fork)
 register("tool", "send", tools.send)
 register("tool", "wait", tools.wait)
-register(
-    "env",
-    "searchenv/Swarm-v0",
-    Kind((*_OPENING, _TEAM, _REPORT), _TOOLS, "swarm", measure=measure_team, team=Team),
-)
+_SWARM = Kind((*_OPENING, _TEAM, _REPORT), _TOOLS, "swarm", measure=measure_team, team=Team)
+register("env", "searchenv/Swarm-v0", _SWARM)

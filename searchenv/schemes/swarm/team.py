@@ -133,9 +133,8 @@ class Team:
     def _fork(self, parent: Member, acted: Acted, call: Result, brief: str, share: int) -> str:
         child = parent.fork(len(self._members) + 1, share)
         self._members.append(child)
-        self._notes.append(
-            note := Note("brief", self.rounds, parent.number, [child.number], self._shown(brief))
-        )
+        note = Note("brief", self.rounds, parent.number, [child.number], self._shown(brief))
+        self._notes.append(note)
         own: Reply = [f"You are now agent {child.number}. Do only this part.", channel.block_of(note)]
         replies = [own]
         # A chat API insists on a message for each call, and some formats name the call that each answers.
@@ -165,10 +164,8 @@ class Team:
             raise ConfigError("a message with no text needs team.channel 'ids'")
         turn = sender.player.segments[0][sender.player.spans[-1].start :].tolist()
         said = channel.without_headers(channel.said_before_calls(turn, self.chat), self.chat)
-        said = said[-self.config.team.message_tokens :]
-        ids = self._format.sent[sender.number, self.rounds] = channel.harmless(
-            said, self.chat, self._setup.escape
-        )
+        ids = channel.harmless(said[-self.config.team.message_tokens :], self.chat, self._setup.escape)
+        self._format.sent[sender.number, self.rounds] = ids
         return self.chat.codec.decode(ids)
 
     async def _answer_all(self) -> None:

@@ -7,7 +7,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, islice
+from itertools import islice
 from typing import NamedTuple
 
 from searchenv.backends.local.store import Store
@@ -71,7 +71,7 @@ class Briefs:
     async def make(self, attempt: int) -> Brief:
         seed = derive_seed(self.seed, attempt)
         rng = random.Random(seed)
-        gap = rng.choices(self._gaps, cum_weights=self._weights)[0] if self._gaps else None
+        gap = rng.choices(self._gaps, self._weights)[0] if self._gaps else None
         aimed = self.store.get(gap.document) if gap else None
         first = aimed or self.store.at((self._start + attempt) % len(self.store))
         hops = min(max(len(gap.task.gold), 2), MAX_HOPS) if gap else rng.choice(self.hops)
@@ -117,17 +117,12 @@ class Briefs:
                     if set(fact.documents).isdisjoint(record.ranking):
                         was_shown = not set(fact.documents).isdisjoint(record.shown)
                         misses[task.id, fact.documents[0]].append(was_shown)
-        usable = {
-            key: shown
-            for key, shown in sorted(misses.items())
-            if key[1] not in self.reserved and self.store.get(key[1])
-        }
-        if not usable:
+        for (id, missed), shown in sorted(misses.items()):
+            if missed not in self.reserved and self.store.get(missed):
+                self._gaps.append(Gap(tasks[id], missed, 2 * sum(shown) > len(shown)))
+                self._weights.append(len(shown) / plays[id])
+        if not self._gaps:
             raise ConfigError(f"run {run.folder} misses no document of this corpus in a training task")
-        self._gaps = [
-            Gap(tasks[id], missed, 2 * sum(shown) > len(shown)) for (id, missed), shown in usable.items()
-        ]
-        self._weights = list(accumulate(len(shown) / plays[id] for (id, _), shown in usable.items()))
 
 
 def family(document: Document) -> str:

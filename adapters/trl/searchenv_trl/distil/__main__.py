@@ -24,13 +24,8 @@ class Distiller(DistillationTrainer):
         logged = self._metrics["train" if self.model.training else "eval"]
         for name, value in Worker.figures(self.batches.last).items():
             logged[f"searchenv/{name}"].append(value)
-        return (
-            [row.prompt for row in rows],
-            [row.response for row in rows],
-            [row.mask for row in rows],
-            None,
-            [],
-        )
+        contexts, responses = [row.prompt for row in rows], [row.response for row in rows]
+        return contexts, responses, [row.mask for row in rows], None, []
 
 
 def build(arguments: Sequence[str]) -> Distiller:

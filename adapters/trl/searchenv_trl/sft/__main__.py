@@ -16,9 +16,8 @@ class WarmUpArguments:
 
 
 def build(arguments: Sequence[str]) -> SFTTrainer:
-    ours, args, model = TrlParser((WarmUpArguments, SFTConfig, ModelConfig)).parse_args_and_config(
-        list(arguments)
-    )
+    parser = TrlParser((WarmUpArguments, SFTConfig, ModelConfig))
+    ours, args, model = parser.parse_args_and_config(list(arguments))
     rows = dataset(ours.train_file, "input_ids", "labels")
     longest = max(map(len, rows["input_ids"]))
     if (args.max_length or longest) < longest:
