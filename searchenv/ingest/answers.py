@@ -30,9 +30,8 @@ def _is_spelled(value: Any, row: Row, column: str) -> bool:
 
 def _answers(value: Any, column: str) -> list[Any]:
     if isinstance(value, list):
-        return [
-            one for each in value for one in (_answers(each, column) if isinstance(each, dict) else [each])
-        ]
+        inner = (_answers(each, column) if isinstance(each, dict) else [each] for each in value)
+        return [one for each in inner for one in each]
     if not isinstance(value, dict):
         return [value]
     if not any(plain_name(name) in _PARTS for name in value):

@@ -118,14 +118,8 @@ class Build:
             parts.append(model)
         write_indexes(store, self.folder, analysis, self.progress("Indexing", len(store)))
         fingerprint = xxhash.xxh3_128_hexdigest(" ".join(parts).encode())
-        write_manifest(
-            self.folder,
-            fingerprint=fingerprint,
-            documents=len(store),
-            language=analysis.language,
-            analysis=analysis.version,
-            **manifest,
-        )
+        manifest |= {"language": analysis.language, "analysis": analysis.version}
+        write_manifest(self.folder, fingerprint=fingerprint, documents=len(store), **manifest)
         return reused
 
 

@@ -25,9 +25,8 @@ def chunks(document: Document, size: int, *, markdown: bool) -> Iterator[Documen
         return
     for number, text in enumerate(dict.fromkeys(_pieces(document.text, size, markdown)), 1):
         id = f"{document.id}#{xxhash.xxh3_64_hexdigest(text.encode())[:12]}"
-        yield Document(
-            id, text, document.title, {"parent": document.id, **document.metadata, "chunk": number}
-        )
+        metadata = {"parent": document.id, **document.metadata, "chunk": number}
+        yield Document(id, text, document.title, metadata)
 
 
 def _pieces(text: str, size: int, markdown: bool) -> Iterator[str]:

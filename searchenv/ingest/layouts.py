@@ -12,18 +12,9 @@ from typing import Generic, NamedTuple, TypeVar
 from searchenv.backends.local.manifest import is_corpus
 from searchenv.core.errors import DataError
 from searchenv.core.splits import role_of, without_shard
+from searchenv.ingest.formats import hub
 from searchenv.ingest.formats.columns import is_known
-from searchenv.ingest.formats.hub import (
-    DEFAULT,
-    Part,
-    data_entries,
-    declared,
-    in_split,
-    is_saved_dataset,
-    is_shard,
-    snapshot,
-    tables,
-)
+from searchenv.ingest.formats.hub import DEFAULT, Part
 from searchenv.ingest.formats.kinds import plain_path
 from searchenv.ingest.formats.rows import Reading, read_rows
 
@@ -58,7 +49,7 @@ class _Named(NamedTuple):
 
 def dataset_in(folder: Path, reading: Reading) -> Dataset[Part] | None:
     """None for an ordinary folder. Where a card names no questions, all that it lists is documents."""
-    listed = declared(folder)
+    listed = hub.declared(folder)
     named = list(_named(folder, listed, reading))
     group = _group(folder, named, reading)
     if group is None:
@@ -84,11 +75,11 @@ def dataset_in(folder: Path, reading: Reading) -> Dataset[Part] | None:
 
 def is_published(folder: Path, reading: Reading) -> bool:
     """Whether a folder inside another is a dataset beyond doubt."""
-    if is_saved_dataset(folder):  # which is otherwise read as one table
+    if hub.is_saved_dataset(folder):  # which is otherwise read as one table
         with suppress(DataError):
             return bool((dataset := dataset_in(folder, reading)) and dataset.has_questions)
         return False
-    if snapshot(folder) != folder or declared(folder):
+    if hub.snapshot(folder) != folder or hub.declared(folder):
         return True
     dataset = dataset_in(folder, reading) if any(folder.glob("*[qQ]ueries*")) else None
     return bool(dataset and dataset.queries and dataset.qrels)
@@ -102,16 +93,16 @@ def label_files(paths: Sequence[Path | Part], role: str, reading: Reading) -> li
         if not part.path.is_dir():
             files.append(part)
             continue
-        dataset = dataset_in(snapshot(part.path), reading)
+        dataset = dataset_in(hub.snapshot(part.path), reading)
         if dataset and dataset.has_questions:
             questions = getattr(dataset, role) or dataset.queries or dataset.tasks
             inside = label_files(dataset.qrels if role == "qrels" else questions, role, reading)
         else:
-            inside = _chosen(tables(part.path), reading)
+            inside = _chosen(hub.tables(part.path), reading)
         if not inside:
             raise DataError(f"{part.path} holds no {role}")
         name = re.sub(rf"[-_. ]?{role}[-_. ]?", "", part.path.name.lower())
-        files += in_split(inside, part.split or (name if name.isalpha() and role_of(name) else None))
+        files += hub.in_split(inside, part.split or (name if name.isalpha() and role_of(name) else None))
     return files
 
 
@@ -137,29 +128,27 @@ def _named(folder: Path, listed: list[Part], reading: Reading) -> Iterator[_Name
 def _unlisted(folder: Path, listed: list[Part]) -> Iterator[Part]:
     """The rest of the folder, each entry as a subset of its name. `data/` is the default one."""
     taken = {part.path.relative_to(folder).parts[0] for part in listed}
-    for path in data_entries(folder):
+    for path in hub.data_entries(folder):
         if path.name in taken or is_corpus(path):
             continue
         if path.name in ("data", DEFAULT) and path.is_dir() and _is_published_table(path):
-            yield from (part._replace(subset=DEFAULT) for part in tables(path))
+            yield from (part._replace(subset=DEFAULT) for part in hub.tables(path))
         else:
             yield Part(path, None, without_shard(path.name if path.is_dir() else plain_path(path).stem))
 
 
 def _is_published_table(folder: Path) -> bool:
-    return (
-        is_saved_dataset(folder) or any(map(is_shard, folder.iterdir())) or any(folder.glob("*/0*.parquet"))
-    )
+    has_shards = any(map(hub.is_shard, folder.iterdir())) or any(folder.glob("*/0*.parquet"))
+    return hub.is_saved_dataset(folder) or has_shards
 
 
 def _could_be(path: Path, role: str) -> bool:
     """Judgements may be any text, and documents any folder. Questions are tables."""
     if role == "qrels" or (role == "documents" and path.is_dir()):
         return True
-    inside = tables(path)
-    return bool(inside) and all(
-        plain_path(each.path).suffix.lower() in _TABLES.split() or each.path.is_dir() for each in inside
-    )
+    inside = [part.path for part in hub.tables(path)]
+    are_tables = (plain_path(each).suffix.lower() in _TABLES.split() or each.is_dir() for each in inside)
+    return bool(inside) and all(are_tables)
 
 
 def _holds_judgements(path: Path, reading: Reading) -> bool:

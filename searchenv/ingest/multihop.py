@@ -35,9 +35,7 @@ def paragraphs(row: Row) -> list[Document]:
     name = "paragraphs" if "paragraphs" in fields else "context"
     if name not in fields:
         raise DataError("field 'context' is missing; give questions without paragraphs as --tasks")
-    texts = [
-        (as_text(title, name).strip(), as_text(text, name).strip()) for title, text in _pairs(fields, name)
-    ]
+    texts = [[as_text(part, name).strip() for part in pair] for pair in _pairs(fields, name)]
     return [Document(content_id(title, text), text, title) for title, text in texts]
 
 
@@ -110,9 +108,8 @@ def _pairs(fields: Row, name: str) -> list[tuple[Any, Any]]:
     entries = _spelled_lists(fields[name])
     try:
         if isinstance(entries, dict):
-            return (
-                list(zip(entries["title"], _beside_title(entries), strict=True)) if entries["title"] else []
-            )
+            titles = entries["title"]
+            return list(zip(titles, _beside_title(entries), strict=True)) if titles else []
         pairs = [(each["title"], _beside_title(each)) if isinstance(each, dict) else each for each in entries]
         if any(isinstance(pair, str) for pair in pairs):
             raise TypeError

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from searchenv.backends.local.manifest import is_corpus
+from searchenv.core.config import Settings
 from searchenv.core.errors import DataError
 from searchenv.ingest import log
 from searchenv.ingest.build import Progress
@@ -24,9 +25,7 @@ from searchenv.ingest.formats.kinds import kind_of
 from searchenv.ingest.sources import Inputs
 
 
-class File(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class File(Settings):
     url: str = Field(pattern=r"^https?://")
     holds: Literal["documents", "tasks", "queries", "qrels"] = "documents"
     name: str | None = Field(None, pattern=r"^\w[\w.-]*$")  # to save it under; a split is read from this
@@ -34,9 +33,7 @@ class File(BaseModel):
     sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
 
 
-class Recipe(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Recipe(Settings):
     version: Literal[1]
     description: str
     credit: str
@@ -44,7 +41,7 @@ class Recipe(BaseModel):
     licence: str
     size: str
     download_tried: bool = False
-    parts: list[str] = []  # folders of one archive, each a corpus of its own, chosen as NAME/PART
+    parts: list[str] = Field([])  # folders of one archive, each a corpus of its own, chosen as NAME/PART
     canary: str | None = None  # the published key of BrowseComp's scrambled questions
     files: list[File] = Field(min_length=1)
 
@@ -105,12 +102,8 @@ def _unscrambled(path: Path, canary: str, out: Path) -> Path:
     with open(out, "w", encoding="utf-8") as file:
         for place, row in arrow_rows(path, ["query_id", "query", "answer"]):
             try:
-                task = {
-                    "id": row["query_id"],
-                    "question": plain(row["query"]),
-                    "answers": [plain(row["answer"])],
-                }
+                id, question, answer = row["query_id"], plain(row["query"]), plain(row["answer"])
             except (KeyError, TypeError, ValueError) as error:
                 raise DataError(f"{place}: not scrambled with the recipe's canary ({error})") from None
-            file.write(json.dumps(task) + "\n")
+            file.write(json.dumps({"id": id, "question": question, "answers": [answer]}) + "\n")
     return out

@@ -41,16 +41,10 @@ def _is_kilt(row: Row) -> bool:
 
 def _from_kilt(row: Row, given: Mapping[str, str]) -> Row:
     outputs = _objects(row.get("output")) or []
-    made = {
-        "question": row["input"],
-        "answers": list(
-            dict.fromkeys(filter(None, (as_text(each.get("answer"), "answer") for each in outputs)))
-        ),
-        "gold": _kilt_gold([_pages(each) for each in outputs]),
-    }
-    rest = {
-        name: each for name, each in row.items() if name in given.values() or name not in ("input", "output")
-    }
+    answers = list(dict.fromkeys(filter(None, (as_text(each.get("answer"), "answer") for each in outputs))))
+    made = {"question": row["input"], "answers": answers, "gold": _kilt_gold(list(map(_pages, outputs)))}
+    replaced = {"input", "output"}.difference(given.values())
+    rest = {name: each for name, each in row.items() if name not in replaced}
     lacking = [role for role in made if role not in given and not any(is_known(name, role) for name in rest)]
     return rest | {role: made[role] for role in lacking}
 

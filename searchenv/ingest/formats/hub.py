@@ -128,9 +128,8 @@ def _prepared(folder: Path) -> list[Part]:
     with suppress(OSError, ValueError, KeyError, TypeError):
         splits = "|".join(map(re.escape, _json(folder / "dataset_info.json")["splits"]))
         named = re.compile(rf"(?!\.).+?-({splits})(-\d{{5}}-of-\d{{5}})?\.(arrow|parquet)")
-        return [
-            Part(each, name[1]) for each in sorted(folder.iterdir()) if (name := named.fullmatch(each.name))
-        ]
+        files = sorted(folder.iterdir())
+        return [Part(each, name[1]) for each in files if (name := named.fullmatch(each.name))]
     return []
 
 
