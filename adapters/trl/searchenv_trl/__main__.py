@@ -27,5 +27,9 @@ def build(arguments: Sequence[str]) -> GRPOTrainer:
     return trainer
 
 
-if __name__ == "__main__":
+def main() -> None:
     launch(build)
+
+
+if __name__ == "__main__":
+    main()
