@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from searchenv.backends.local.manifest import is_corpus
-from searchenv.core.config import Settings
 from searchenv.core.errors import DataError
 from searchenv.ingest import log
 from searchenv.ingest.build import Progress
@@ -25,7 +24,9 @@ from searchenv.ingest.formats.kinds import kind_of
 from searchenv.ingest.sources import Inputs
 
 
-class File(Settings):
+class File(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     url: str = Field(pattern=r"^https?://")
     holds: Literal["documents", "tasks", "queries", "qrels"] = "documents"
     name: str | None = Field(None, pattern=r"^\w[\w.-]*$")  # to save it under; a split is read from this
@@ -33,7 +34,9 @@ class File(Settings):
     sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
 
 
-class Recipe(Settings):
+class Recipe(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     version: Literal[1]
     description: str
     credit: str
@@ -41,7 +44,7 @@ class Recipe(Settings):
     licence: str
     size: str
     download_tried: bool = False
-    parts: list[str] = Field([])  # folders of one archive, each a corpus of its own, chosen as NAME/PART
+    parts: list[str] = []  # folders of one archive, each a corpus of its own, chosen as NAME/PART
     canary: str | None = None  # the published key of BrowseComp's scrambled questions
     files: list[File] = Field(min_length=1)
 
