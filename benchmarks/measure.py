@@ -1,5 +1,6 @@
 """CPU time on all threads. The sides of a ratio take turns, so that a busy machine slows them alike."""
 
+import gc
 import time
 
 import gymnasium
@@ -32,6 +33,8 @@ def interleaved(rounds, **sides):
         first = number % len(names)  # whoever goes first pulls the round's postings into the CPU's cache
         for name in names[first:] + names[:first]:
             totals[name] += sides[name](round) * bool(number)
+        if not number:  # or whichever side comes next may pay for what a compiler has left behind
+            gc.collect()
     return totals
 
 
