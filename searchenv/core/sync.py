@@ -18,6 +18,9 @@ T = TypeVar("T")
 
 _local = threading.local()
 
+# asyncio exports it for code that runs loops. Where there is none it gives None, and raises nothing.
+running_loop: Callable[[], asyncio.AbstractEventLoop | None] = asyncio._get_running_loop
+
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     if running_loop():  # a notebook: this thread's loop cannot be re-entered
@@ -47,13 +50,6 @@ def join_loop() -> Generator[None, None, None]:
     """After this there is a running loop."""
     if not running_loop():
         yield
-
-
-def running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
 
 
 def may_block() -> bool:

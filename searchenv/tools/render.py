@@ -94,7 +94,10 @@ class Renderer:
         return f'"{self._quote(", ".join(map(str, value)) if isinstance(value, list) else str(value))}"'
 
     def _quote(self, text: str) -> str:
-        return self.escape(shorten(" ".join(text.split()), LONGEST_ATTRIBUTE)).replace('"', "&quot;")
+        text = " ".join(text.split())
+        if len(text) > LONGEST_ATTRIBUTE:
+            text = shorten(text, LONGEST_ATTRIBUTE)
+        return self.escape(text).replace('"', "&quot;")
 
 
 def _seen_within(seen: tuple[Range, ...], start: int, end: int) -> list[Range]:

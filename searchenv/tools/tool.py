@@ -121,7 +121,7 @@ class Tool:
                 value = str(value).lower()
             given[name] = value
         try:
-            return self.validator.validate_python(given)
+            return self.validator.validator.validate_python(given)
         except ValidationError as error:
             problem = error.errors()[0]
             name = str(problem["loc"][0])

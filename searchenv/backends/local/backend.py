@@ -103,8 +103,9 @@ class LocalBackend:
             ranked = await on_thread("search", self._rank, query, vector, threads=0)
         else:
             ranked = []
-        documents = self.store.read([self.store.rows[rank] for rank, _ in ranked])
-        return [Hit(document, score) for document, (_, score) in zip(documents, ranked, strict=True)]
+        ranks, scores = zip(*ranked, strict=True) if ranked else ((), ())
+        documents = self.store.read(map(self.store.rows.__getitem__, ranks))
+        return list(map(Hit, documents, scores))
 
     async def fetch(self, ids: Sequence[str]) -> list[Document | None]:
         return [self.store.get(id) for id in ids]

@@ -101,6 +101,8 @@ class Speller:
             yield Form(EXACT + fold(written.lower()), EXTRA)
 
     def _forms_of_part(self, written: str, weight: float = 1.0) -> list[Form]:
+        if written.isascii() and (stems := self.stems_unless_stop_word(written.lower())):
+            return [Form(fold(stems[0]), weight)]
         lower = written.lower().replace("ς", "σ")
         is_stop_word = not self._unless_stop_word(lower)
         is_capitals = is_stop_word and written.isupper()
