@@ -99,6 +99,11 @@ def capabilities_of(backend: Backend) -> Capabilities:
     return getattr(backend, "capabilities", None) or Capabilities()
 
 
+def metadata_fields_of(backend: Backend) -> list[str] | None:
+    """For an attached index, the only fields that its documents come back with."""
+    return getattr(backend, "_metadata_fields", None)
+
+
 def usage_of(backend: Backend) -> dict[str, int]:
     """What a back end has counted in this process, such as billed bytes, if it has a `usage` method."""
     return backend.usage() if hasattr(backend, "usage") else {}

@@ -12,9 +12,9 @@ from typing import Any
 from searchenv.backends.cache import Cached
 from searchenv.backends.filters import bound_of, passes
 from searchenv.backends.labels import names_of, origin
-from searchenv.backends.protocol import Backend, Hit, Query, Wrapper, capabilities_of
+from searchenv.backends.protocol import Backend, Hit, Query, Wrapper, capabilities_of, metadata_fields_of
 from searchenv.core.data import Document
-from searchenv.core.errors import DataError, ToolError, prefixed
+from searchenv.core.errors import ConfigError, DataError, ToolError, prefixed
 from searchenv.core.scope import Filter, Scope
 
 DEEPEST, GROWTH = 8192, 4  # hits that one search may ask for: within what every built-in back end gives
@@ -35,12 +35,19 @@ def checked_filters(scope: Scope) -> tuple[Filter, ...]:
     return filters
 
 
+def check_returned(backend: Backend, fields: Iterable[str]) -> None:
+    """Each document is checked here, so a field that never comes back would hide them all."""
+    returned = metadata_fields_of(backend)
+    for field in fields:
+        if returned is not None and field not in returned:
+            raise ConfigError(f"a scope filters on {field!r}, so attach again with --metadata {field}")
+
+
 class Scoped(Wrapper):
     def __init__(self, backend: Backend, scope: Scope) -> None:
         self.backend = backend
         self._filters, self._excluded = checked_filters(scope), frozenset(scope.exclude)
-        if self._filters and hasattr(backend, "check_scope"):
-            backend.check_scope(scope.filters)
+        check_returned(backend, scope.filters)
         self._sent = self._filters if capabilities_of(backend).filters else ()
         self.answers_at_once = getattr(backend, "answers_at_once", False)
 

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from searchenv.backends.protocol import Backend, capabilities_of
-from searchenv.backends.scoped import checked_filters, scoped
+from searchenv.backends.scoped import check_returned, checked_filters, scoped
 from searchenv.core.config import EnvConfig
 from searchenv.core.data import Fact, Task
 from searchenv.core.errors import ConfigError, DataError, Failure, prefixed
@@ -124,8 +124,8 @@ class Source:
         fields = self._scopes_fields(usable)
         if fields and capabilities_of(self.backend).filters and hasattr(self.backend, "check_filters"):
             self.backend.check_filters(fields)
-        if fields and hasattr(self.backend, "check_scope"):
-            self.backend.check_scope(fields)
+        if fields:
+            check_returned(self.backend, fields)
         is_scoped = self.config.scope or any(task.scope.filters or task.scope.exclude for task in usable)
         if (self.config.tasks or is_scoped) and self.config.corpus and "gold" in self.needs:
             self._warn_of_absent_gold(usable[:: 1 + len(usable) // TASKS_CHECKED])

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from yarl import URL
 
 from searchenv.backends.filters import bound_of
-from searchenv.backends.protocol import Filter, Hit, Query
+from searchenv.backends.protocol import Capabilities, Filter, Hit, Query
 from searchenv.backends.served import wire
 from searchenv.clients.gate import Gate, Limits
 from searchenv.clients.http import JsonClient, Reply
@@ -38,7 +38,7 @@ class ServedBackend:
             )
         self._gate = Gate(f"the server at {self._client.url}", limits, slots=SLOTS)
         self._requests = 0
-        self.capabilities = run_sync(self._ask("/corpus", None, wire.capabilities_from_json))
+        self.capabilities, self._metadata_fields = run_sync(self._ask("/corpus", None, _corpus))
         headers = {wire.FINGERPRINT_HEADER: self.capabilities.fingerprint or ""}
         self._client = JsonClient(url, error=BackendError, key=token, headers=headers)
 
@@ -111,6 +111,10 @@ def _sendable(filter: Filter) -> dict[str, Any]:
     bound_of(filter)  # a value that JSON cannot carry is the model's mistake, as it is locally
     value = float(filter.value) if isinstance(filter.value, float) else well_formed(str(filter.value))
     return asdict(filter) | {"value": value}
+
+
+def _corpus(answer: Any) -> tuple[Capabilities, list[str] | None]:
+    return wire.capabilities_from_json(answer), answer.get("metadata_fields")
 
 
 def _hits(answer: Any) -> list[Hit]:

@@ -15,7 +15,7 @@ from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
 from searchenv.backends.opening import default_tasks, open_backend
-from searchenv.backends.protocol import Backend, Filter, Hit, Mode, Query, capabilities_of
+from searchenv.backends.protocol import Backend, Filter, Hit, Mode, Query, capabilities_of, metadata_fields_of
 from searchenv.backends.served import wire
 from searchenv.backends.served.connections import Connections
 from searchenv.backends.served.sockets import Take, accept, bound, running
@@ -144,7 +144,8 @@ class Server:
         return _json({"status": "ok"})
 
     async def _corpus(self, request: web.Request) -> web.Response:
-        return _json(wire.capabilities_to_json(self._capabilities))
+        fields = {"metadata_fields": metadata_fields_of(self._backend)}
+        return _json(wire.capabilities_to_json(self._capabilities) | fields)
 
     async def _task_file(self, request: web.Request) -> web.Response:
         return _json({"jsonl": self._tasks and await asyncio.to_thread(self._tasks.read_text, "utf-8")})

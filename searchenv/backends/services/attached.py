@@ -73,8 +73,8 @@ class AttachedLayout(Layout):
         if not (words or self.vector):
             raise ConfigError(f"attribute {mapping.text!r} has no full-text index, and no vector is mapped")
 
-    def returns(self, field: str) -> bool:
-        return field in self._mapping.metadata
+    def metadata_fields(self) -> list[str]:
+        return list(self._mapping.metadata)
 
     def tie(self, key: Any) -> int:
         return id_hash(str(key))

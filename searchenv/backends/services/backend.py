@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -41,7 +41,7 @@ class ServiceBackend(ABC):
     """
 
     def __init__(self, address: object, layout: Layout, model: Mapping[str, Any], **declared: Any) -> None:
-        self.address, self._layout = address, layout
+        self.address, self._layout, self._metadata_fields = address, layout, layout.metadata_fields()
         offered: dict[Mode, Any] = {"bm25": layout.words, "regex": layout.patterns, "semantic": layout.vector}
         offered["hybrid"] = layout.words and layout.vector
         modes = frozenset(mode for mode, indexed in offered.items() if indexed)
@@ -100,12 +100,6 @@ class ServiceBackend(ABC):
     def check_filters(self, fields: Mapping[str, FieldKind]) -> None:
         for field, kind in fields.items():
             self._layout.column(field, kind)
-
-    def check_scope(self, fields: Iterable[str]) -> None:
-        """A scope is checked on each document too, so a field that never comes back would hide them all."""
-        for field in fields:
-            if not self._layout.returns(field):
-                raise ConfigError(f"a scope filters on {field!r}, so attach again with --metadata {field}")
 
     def repeated_ids(self, sample: int = 1000) -> list[Any]:
         """The ids that more than one of the first rows have."""

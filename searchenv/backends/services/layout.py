@@ -55,9 +55,9 @@ class Layout(ABC):
     def column(self, field: str, kind: FieldKind) -> str:
         """The attribute that holds a metadata field. Raises `ConfigError` if it cannot be filtered on."""
 
-    def returns(self, field: str) -> bool:
-        """Whether documents come back with this field in their metadata, where they have it."""
-        return True
+    def metadata_fields(self) -> list[str] | None:
+        """The only fields that documents come back with, or None if they come with all that they have."""
+        return None
 
     @abstractmethod
     def condition(self, filter: Filter) -> Clause | None:

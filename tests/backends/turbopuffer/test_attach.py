@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 
 import pytest
 
@@ -10,7 +11,7 @@ from searchenv.core.errors import ConfigError, CorpusError
 from searchenv.core.hashing import id_hash
 from searchenv.core.sync import run_sync
 from tests.backends.folders import found
-from tests.backends.services import bag_of_words, command, embeddings_api, refusal
+from tests.backends.services import bag_of_words, command, embeddings_api, refusal, served
 from tests.backends.turbopuffer.double import KEY
 from tests.backends.turbopuffer.namespace import Namespace
 
@@ -145,14 +146,15 @@ def test_an_id_that_is_not_unique_is_refused(attach, double, capsys):
     assert "several rows have 's1'" in refusal(capsys, *attach, "--id", "slug")
 
 
-def test_a_scope_needs_its_attributes_as_metadata(attach, tmp_path):
+@pytest.mark.parametrize("reached", [nullcontext, served], ids=["directly", "served"])
+def test_a_scope_needs_its_attributes_as_metadata(attach, tmp_path, reached):
     task = {"id": "t", "question": "note", "gold": ["1"], "scope": {"filters": {"pages": {"min": 4}}}}
     (tasks := tmp_path / "tasks.jsonl").write_text(json.dumps(task))
-    env = searchenv.Environment(corpus=command(*attach)["corpus"], tasks=tasks)
-    for start in (lambda: env.tasks, lambda: env.episode(searchenv.Task.from_json(task))):
-        with pytest.raises(ConfigError, match="--metadata pages"):
-            start()
-    folder = command(*attach, "--metadata", "pages", "--out", tmp_path / "again")["corpus"]
-    assert found(searchenv.Environment(corpus=folder, tasks=tasks).episode("t").setup.backend, "note") == [
-        "1"
-    ]
+    with reached(command(*attach)["corpus"]) as corpus:
+        env = searchenv.Environment(corpus=corpus, tasks=tasks)
+        for start in (lambda: env.tasks, lambda: env.episode(searchenv.Task.from_json(task))):
+            with pytest.raises(ConfigError, match="--metadata pages"):
+                start()
+    with reached(command(*attach, "--metadata", "pages", "--out", tmp_path / "again")["corpus"]) as corpus:
+        episode = searchenv.Environment(corpus=corpus, tasks=tasks).episode("t")
+        assert found(episode.setup.backend, "note") == ["1"]
