@@ -14,7 +14,7 @@ from searchenv.backends.text import contract, languages
 from searchenv.backends.text.contract import Needle, Weights
 from searchenv.backends.text.forms import ACCENT, EXACT, UNSPACED, Speller, fold, plain_word
 
-WORDS_KEPT = 1 << 15
+WORDS_KEPT = 1 << 14
 LONGEST_KEPT = 40  # characters; in an unspaced script a "word" may be a page
 
 _OPERATORS = frozenset(("AND", "OR", "NOT"))
